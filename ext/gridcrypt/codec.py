@@ -1,5 +1,6 @@
 """Encrypt, add and open vectors of one layout under one key and committee."""
 
+import io
 import operator
 import os
 import secrets
@@ -25,7 +26,7 @@ from gridcrypt.packing import Packing
 from gridcrypt.ring import Exponent, Words
 from gridcrypt.sealed import Sealed, Total
 from gridcrypt.tables import Table
-from gridcrypt.threads import over_positions
+from gridcrypt.threads import Work, over_positions
 
 MAX_SITES = 65_536
 
@@ -113,9 +114,15 @@ class Codec:
         pairs = self._packing.pack(self.layout.to_slots(values))
         secret = secrets.token_bytes(shamir.SECRET_BITS // 8)
         table, exponent = self._table, Exponent(secret, shamir.SECRET_BITS)
-        self._spread(lambda part: table.power(self._ring, pairs[part], exponent, part))
-        data = pairs.tobytes()
-        return Sealed(Capsule.seal(secret, context, self.committee, self.digest, wire.digest(data)), data)
+        data, checksum = io.BytesIO(), wire.hasher()
+
+        def keep(part: slice) -> None:
+            data.write(pairs[part].data)
+            checksum.update(pairs[part].data)
+
+        self._spread(lambda part: table.power(self._ring, pairs[part], exponent, part), then=keep)
+        capsule = Capsule.seal(secret, context, self.committee, self.digest, checksum.digest())
+        return Sealed(capsule, data.getvalue(), _just_hashed=True)
 
     def adder(self) -> Adder:
         return Adder(self._ring, self.positions, self.digest, self.max_sites)
@@ -169,8 +176,8 @@ class Codec:
     def _table(self) -> Table:
         return table_for(self._ring, self.positions, self._cache, self._threads)
 
-    def _spread(self, work: Callable[[slice], None]) -> None:
-        over_positions(work, 0, self.positions, self._threads)
+    def _spread(self, work: Work, then: Work | None = None) -> None:
+        over_positions(work, 0, self.positions, self._threads, then)
 
     def _unmask(self, ciphertexts: Words, secret: Exponent) -> Words | None:
         """c / h^S is 1 mod N exactly if the low digits agree; then m = (c's high - h^S's high) / low."""

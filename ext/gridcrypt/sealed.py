@@ -3,7 +3,7 @@
 `data` holds a ciphertext c per position as two little-endian digits, c mod N and then c div N.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, InitVar, dataclass, field
 from typing import Self
 
 from gridcrypt import wire
@@ -17,10 +17,12 @@ class Sealed:
 
     capsule: Capsule
     data: bytes = field(repr=False)
+    _: KW_ONLY
+    _just_hashed: InitVar[bool] = False
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, _just_hashed: bool) -> None:
         object.__setattr__(self, "data", bytes(self.data))
-        if wire.digest(self.data) != self.capsule.ciphertext_digest:
+        if not _just_hashed and wire.digest(self.data) != self.capsule.ciphertext_digest:
             raise FormatError("the sealed update is truncated or damaged: it does not match its capsule")
 
     @property

@@ -10,6 +10,7 @@ DIGEST_SIZE = 32
 HEAD_SIZE = 4
 
 Bytes = bytes | bytearray | memoryview
+hasher = hashlib.sha256
 
 
 class Kind(Enum):
@@ -29,7 +30,7 @@ class Kind(Enum):
 
 
 def digest(*parts: Bytes) -> bytes:
-    state = hashlib.sha256()
+    state = hasher()
     for part in parts:
         state.update(part)
     return state.digest()

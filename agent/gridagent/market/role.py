@@ -36,8 +36,8 @@ class MarketRole:
 
         return member.learner(self, context) if task == FORECAST else member.Member(self)
 
-    def chore(self, now: float, models: Models) -> Chore | None:
-        when, version = self._tuned
+    def chore(self, now: float, models: Models, retry: bool = False) -> Chore | None:
+        when, version = (-math.inf, -1) if retry else self._tuned
         if 0 <= now - when < _SOONEST or (model := models(FORECAST)) is None:
             return None
         if model.version == version and 0 <= now - when < _LATEST:

@@ -1,6 +1,6 @@
 """The microgrid's place in the daemon. All the work is done in the child process, by `live`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,6 @@ class MicrogridRole:
     folder: Path
     settings: MicrogridSettings
     device: Device | None
-    _tried: set[date] = field(default_factory=set, compare=False)
     name = TASK
 
     def takes(self, task: str) -> bool:
@@ -32,20 +31,13 @@ class MicrogridRole:
 
         return member_of(self)
 
-    def chore(self, now: float, models: Models) -> Chore | None:
+    def chore(self, now: float, models: Models, retry: bool = False) -> Chore | None:
         """A site is never left without a plan, whatever has become of its uplink or its cluster."""
         calendar = self.settings.calendar
         day = calendar.tomorrow(now)
         if now < calendar.on_eve(day, self.settings.alone_at) and not self.plan_file(day).exists():
             day -= timedelta(1)  # the box may have been off last night
-        if not self.plan_file(day).exists():
-            self._tried.add(day)
-        elif self._tried:
-            # The last try may have failed, and stays in the status until a chore succeeds. This one will.
-            self._tried.clear()
-        else:
-            return None
-        return partial(_fall_back, self, day)
+        return None if self.plan_file(day).exists() else partial(_fall_back, self, day)
 
     def plan_file(self, day: date) -> Path:
         return self.folder / "plans" / f"{day}.csv"

@@ -43,9 +43,7 @@ def record_a_week(folder):
 
 
 def settle(role, now):
-    """Runs the chores that are due, which must come to an end."""
-    for _ in range(2):
-        role.chore(now, None)()
+    role.chore(now, None)()
     assert role.chore(now, None) is None
 
 
@@ -65,6 +63,12 @@ def test_it_plans_today_at_once_and_tomorrow_at_the_set_time_from_its_own_readin
     )
 
 
+@pytest.mark.parametrize("clock", ["9:30", "09.30", "09:30:00"])
+def test_a_time_of_day_keeps_its_minutes_however_it_is_typed(tmp_path, clock):
+    calendar = role_in(tmp_path, alone_at=clock).settings.calendar
+    assert calendar.on_eve(TOMORROW, clock) == START + 9.5 * HOUR
+
+
 def test_a_load_beyond_the_tie_is_named_with_its_site_and_hour(tmp_path):
     record_a_week(tmp_path)
     with pytest.raises(UserError, match=rf"north cannot meet its load at {TOMORROW} 22:00: 1\.0 kW short"):
@@ -75,10 +79,11 @@ def test_a_site_with_no_readings_says_so_until_it_has_a_plan(tmp_path):
     role = role_in(tmp_path)
     with pytest.raises(UserError, match=r"the device meter has no load .* on any day of the week before"):
         role.chore(START, None)()
+    queued = role.chore(START + 20 * HOUR, None)
     role.plan_file(TOMORROW).parent.mkdir()
     role.plan_file(TOMORROW).write_text("as the cluster agreed")
-    role.chore(START, None)()
-    assert role.chore(START, None) is None
+    queued()
+    assert role.chore(START, None, retry=True) is None
     assert role.plan_file(TOMORROW).read_text() == "as the cluster agreed"
 
 
@@ -89,6 +94,7 @@ def test_a_site_with_no_readings_says_so_until_it_has_a_plan(tmp_path):
         ({"device": "metre"}, 'no device "metre"'),
         ({"load": {}}, "set `channel` to one of: power, yield"),
         ({"alone_at": "8pm"}, "write it like 18:00"),
+        ({"alone_at": "18:00+02:00"}, "on the local clock"),
         ({"timezone": "Vienna"}, "like Europe/Vienna"),
     ],
 )

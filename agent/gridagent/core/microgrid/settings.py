@@ -1,5 +1,6 @@
 """What the `[microgrid]` tables of a site and of the aggregator have in common. No numpy."""
 
+import re
 from datetime import date, datetime, time, timedelta
 
 from gridagent.core.energy.settings import TariffSettings, find_zone
@@ -31,7 +32,7 @@ def local_time(moment: float, zone: str) -> str:
 
 
 def parse_clock(text: str) -> time:
-    try:
-        return time.fromisoformat(text.zfill(5))
-    except ValueError:
-        raise ValueError(f"{text!r} is not a time of day; write it like 18:00") from None
+    """Not `time.fromisoformat`, to which 18.30 is three tenths of a second past 18:00."""
+    if not (found := re.fullmatch(r"([01]?\d|2[0-3])[:.]([0-5]\d)(?::([0-5]\d))?", text.strip())):
+        raise ValueError(f"{text!r} is not a time of day on the local clock; write it like 18:00")
+    return time(*map(int, found.groups("0")))

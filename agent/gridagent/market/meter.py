@@ -37,11 +37,10 @@ def catch_up(folder: Path, accounts: Accounts, sources: Sequence[Source], terms:
     with closing(Readings(folder)) as store:
         counts = store.added()
         added = [sum(counts.get(source.device, {}).values()) for source in sources]
-        same = before is not None and before.reading == reading
         # More rows than polling explains are imported history, which may lie anywhere.
         polled = (
             before is not None
-            and same
+            and before.reading == reading
             and 0 <= now - before.time < DAY
             and all(
                 0 <= new - old <= (now - before.time + _FLUSH_SECONDS) / source.interval + _SLACK_ROWS
@@ -60,8 +59,15 @@ def catch_up(folder: Path, accounts: Accounts, sources: Sequence[Source], terms:
                 net += power
     if gross and any(source.is_pv for source in sources):
         net -= pv
-    accounts.store_power(edges[:-1], net, pv, forget_before=end - KEPT_DAYS * DAY if same else math.inf)
+    holds = before is not None and _meaning(before.reading) == _meaning(reading)
+    accounts.store_power(edges[:-1], net, pv, forget_before=end - KEPT_DAYS * DAY if holds else math.inf)
     accounts.keep("progress", _Progress(reading, now, added))
+
+
+def _meaning(reading: bytes) -> object:
+    """What the stored net load depends on. How often the meter is polled is no part of that."""
+    sources, *terms = msgspec.msgpack.decode(reading, type=tuple[list[Source], bool, int, float])
+    return [source._replace(interval=0) for source in sources], terms
 
 
 def _blocks(

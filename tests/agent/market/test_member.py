@@ -12,6 +12,7 @@ from gridagent.core.errors import UserError
 from gridagent.core.market.calls import SURVEY, TOTALS, Published, Quote, Survey, Terms, encode
 from gridagent.core.market.response import KNOTS
 from gridagent.core.protocol import membership
+from gridagent.core.protocol.sums.actions import NewModel
 from gridagent.core.protocol.sums.programs import Notice, Question
 from gridagent.core.settings import convert
 from gridagent.market.accounts import Accounts
@@ -40,11 +41,11 @@ def clock(monkeypatch):
     monkeypatch.setattr(time, "time", lambda: NOW + 5)
 
 
-def role(folder, **market):
+def role(folder, interval=300, **market):
     document = {
         "site": "a",
         "data_dir": str(folder),
-        "device": [device("m", 502, CHANNELS, 300)],
+        "device": [device("m", 502, CHANNELS, interval)],
         "market": market,
     }
     return next(role for role in roles_of(convert(document, Config)) if role.name == "market")
@@ -99,6 +100,19 @@ def test_a_site_sits_out_while_its_meter_is_dead_and_joins_once_history_is_impor
     assert "sits out" in load_results(tmp_path)["market"]["summary"]
     meter(tmp_path, times=TIMES[1000:-100])
     assert answer(role(tmp_path, net="net")) is not None
+
+
+@pytest.mark.parametrize(("net", "kept"), [("net", True), ("use", False)])
+def test_the_net_load_outlasts_its_readings_and_a_new_poll_rate_but_not_another_meter(tmp_path, net, kept):
+    meter(tmp_path)
+    answer(role(tmp_path, net="net"))
+    (tmp_path / "readings.db").unlink()
+    assert (answer(role(tmp_path, interval=60, net=net)) is not None) == kept
+
+
+def test_a_failed_fine_tuning_is_tried_again_at_once(tmp_path):
+    member, models = role(tmp_path, net="net"), {"forecast": NewModel("forecast", 3, np.zeros(1), b"")}.get
+    assert [bool(member.chore(NOW, models, retry)) for retry in (False, False, True)] == [True, False, True]
 
 
 def test_a_site_may_be_less_flexible_than_the_market(tmp_path):

@@ -12,11 +12,15 @@ from gridagent.core.protocol.sums.programs import Ask, Fleet, Steps, Totals
 
 
 class Estimates(msgspec.Struct):
-    """Demand and supply in kW by time of day: the community's as last published, and its `absent` part."""
+    """Demand and supply in kW by time of day: the community's as last published, and its `absent` part.
+
+    `members` are the groups in which a site has ever answered. The roster's others serve other tasks.
+    """
 
     published: list[list[float]] = []
     absent: list[list[float]] = []
     absent_groups: tuple[str, ...] = ()
+    members: set[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -54,8 +58,15 @@ def take_census(fleet: Fleet, survey: Survey, estimates: Estimates, wait: float)
     own_curves = total("own_curve", own, day, KNOTS)
     demand = np.concatenate([total("demand", 1, day, KNOTS), np.maximum(own_curves, 0)])
     supply = np.concatenate([total("supply", 1, day, KNOTS), np.maximum(-own_curves, 0)])
-    answered = set(totals.sites)
-    groups = {name: group for name, group in fleet.roster.groups.items() if not answered.issuperset(group)}
+    answered, missing, listed = set(totals.sites), set(totals.missing), fleet.roster.groups
+    if estimates.members is None:  # older books have counted every group
+        estimates.members = set(listed if estimates.published else ())
+    estimates.members.update(name for name, group in listed.items() if not missing.issuperset(group))
+    groups = {
+        name: group
+        for name, group in listed.items()
+        if name in estimates.members and not answered.issuperset(group)
+    }
     absent_sites = sum(map(len, groups.values()))
 
     first = int(survey.start // survey.terms.interval)

@@ -79,6 +79,16 @@ def test_a_group_that_stays_away_is_settled_by_its_estimate_a_day_later():
     assert [(one["bought_kwh"], one["absent_sites"]) for one in settled(fleet)] == [(5, 3)] * 2
 
 
+@pytest.mark.parametrize(("outside", "net", "estimated"), [("def", 2.0, []), ("f", 4.0, ["west"])])
+def test_a_group_is_estimated_only_if_one_of_its_sites_is_in_the_market(outside, net, estimated):
+    fleet = market()
+    fleet.sites.update(dict.fromkeys(outside, lambda task, context: None))
+    fleet.run(seconds=3 * 3600 - 100)
+    forecast = published(fleet, "forecast")[-1]
+    assert (forecast["net_kw"][0], forecast["estimated_groups"]) == (net, estimated)
+    assert bool(settled(fleet)) == (not estimated)
+
+
 def test_no_interval_is_cleared_or_settled_twice_across_restarts():
     fleet = market()
     for _ in range(7):

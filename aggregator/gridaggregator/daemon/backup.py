@@ -5,13 +5,17 @@ import sqlite3
 import tempfile
 import zipfile
 import zlib
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+
+import msgspec
 
 from gridagent.core.errors import UserError
 from gridagent.core.host.files import SECRET, follow_folder_owner, make_folder
 from gridagent.core.protocol import membership
-from gridaggregator.daemon.config import CONFIG, RECORDS, ROUNDS, load_membership
+from gridagent.core.settings import convert
+from gridagent.core.tomlfile import read_toml
+from gridaggregator.daemon.config import CONFIG, RECORDS, ROUNDS, Config, load_membership
 
 VERSION = 1
 MAX_BYTES = 64 << 30
@@ -42,8 +46,8 @@ def back_up(folder: Path, archive: Path) -> None:
             draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
         ) as out:
             out.writestr(_LABEL, str(VERSION))
-            for name in _CONTENTS:
-                if (folder / name).exists():
+            for name in _contents(folder / CONFIG, folder):
+                if (folder / name).is_file():
                     out.write(
                         _snapshot(folder / name, Path(scratch)) if name in _DATABASES else folder / name, name
                     )
@@ -56,13 +60,23 @@ def restore(archive: Path, folder: Path) -> membership.Membership:
             f"{folder} holds {present[0]} already; move that folder away, or restore into another --dir"
         )
     with tempfile.TemporaryDirectory(dir=make_folder(folder), prefix=".restore.") as scratch:
-        names = _unpack(archive, Path(scratch))
+        names = _unpack(archive, Path(scratch), folder)
         if membership.load(Path(scratch)) is None:
             raise UserError(f"{archive} holds no aggregator; use another backup")
-        make_folder(folder / membership.FOLDER)
         for name in names:
+            make_folder((folder / name).parent)
             follow_folder_owner((Path(scratch) / name).replace(folder / name))
     return load_membership(folder)
+
+
+def _contents(config: Path, folder: Path) -> list[str]:
+    """With the files inside the folder that its config names, such as a tariff or a password."""
+    home, named = folder.absolute(), list[Path]()
+    # A config that is being edited must not cost the models their backup.
+    with suppress(UserError):
+        msgspec.to_builtins(convert(read_toml(config), Config, home), enc_hook=named.append)
+    inside = [path.relative_to(home) for path in named if path.is_relative_to(home)]
+    return [*sorted({str(path) for path in inside if ".." not in path.parts} - set(_CONTENTS)), *_CONTENTS]
 
 
 def _snapshot(database: Path, scratch: Path) -> Path:
@@ -80,9 +94,8 @@ def _is_backup(path: Path) -> bool:
         return False
 
 
-def _unpack(path: Path, scratch: Path) -> list[str]:
-    """Only names that we know are taken out, so an archive cannot write anywhere else."""
-    (scratch / membership.FOLDER).mkdir()
+def _unpack(path: Path, scratch: Path, folder: Path) -> list[str]:
+    """Only what a backup would hold is taken out, so an archive cannot write anywhere else."""
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
@@ -94,8 +107,14 @@ def _unpack(path: Path, scratch: Path) -> list[str]:
                     raise UserError(
                         f"{path} has format {version}, and this gridagent reads up to {VERSION}; upgrade it"
                     )
-            names = [name for name in _CONTENTS if name in archive.namelist()]
+            if CONFIG in archive.namelist():
+                archive.extract(CONFIG, scratch)
+            wanted = (
+                n for n in _contents(scratch / CONFIG, folder) if n == CONFIG or not (folder / n).exists()
+            )
+            names = [name for name in wanted if name in archive.namelist()]
             for name in names:
+                (scratch / name).parent.mkdir(parents=True, exist_ok=True)
                 (scratch / name).touch(SECRET)
                 with archive.open(name) as source, (scratch / name).open("wb") as target:
                     shutil.copyfileobj(source, target)

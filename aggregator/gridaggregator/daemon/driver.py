@@ -49,6 +49,9 @@ class Driver:
     def dropped(self) -> Counter[str]:
         return Counter(self._logic.dropped if self._logic else ())
 
+    def publishes(self, subject: str) -> bool:
+        return not isinstance(self._logic, Engine) or self._logic.publishes(subject)
+
     def close(self) -> None:
         if self._store:
             self._store.close()

@@ -76,8 +76,9 @@ class Recorder:
             level, word = (logging.INFO, "ended") if alert.end else (logging.WARNING, alert.severity)
             log.log(level, "alert from %s, %s (%s): %s", alert.site, alert.device, word, alert.message)
 
-    def flush_state(self, state: DaemonState) -> None:
+    def flush_state(self, state: DaemonState, is_published: Callable[[str], bool]) -> None:
         try:
+            self._records.keep_results(is_published)
             if self._members is not None:
                 self._records.keep_only(self._members)
                 self._members = None

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,6 +74,11 @@ class Records:
         self._db.execute(
             "INSERT OR REPLACE INTO result VALUES (?, ?)", (result.subject, msgspec.json.encode(result))
         )
+
+    def keep_results(self, wanted: Callable[[str], bool]) -> None:
+        for (subject,) in self._db.execute("SELECT subject FROM result").fetchall():
+            if not wanted(subject):
+                self._db.execute("DELETE FROM result WHERE subject = ?", (subject,))
 
     def results(self) -> list[Result]:
         rows = self._db.execute("SELECT report FROM result ORDER BY subject")

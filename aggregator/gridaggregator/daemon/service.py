@@ -136,7 +136,7 @@ class Service:
             alerts_recorded=self._recorder.recorded,
             faults=tuple(faults),
         )
-        self._recorder.flush_state(state)
+        self._recorder.flush_state(state, self._driver.publishes)
         self._state = state
         health = Health(problems=state.faults)
         if health != self._health or time.monotonic() >= self._next_heartbeat:

@@ -106,6 +106,11 @@ class Engine:
     def status(self) -> tuple[TaskStatus, ...]:
         return tuple(task.status() for task in self.tasks.values())
 
+    def publishes(self, subject: str) -> bool:
+        """False once the task that published it is removed. With none on record, the subject names it."""
+        task = self._desk.store.get(f"publisher/{subject}", str) or subject.partition(".")[0]
+        return self._listed is None or task in self._listed
+
     def _begin(self, now: float) -> None:
         self._desk.now = now
         if self._listed is None:
@@ -173,6 +178,10 @@ class Engine:
             abstention = wire.decode(body, wire.Abstention)
             task = self._task(abstention.task)
             task.abstention(sender, abstention)
+        elif delivery.kind == "seen":
+            seen = wire.decode(body, wire.Seen)
+            if isinstance(task := self._task(seen.task), Training):
+                task.seen(sender, seen.version)
         elif delivery.kind == "fetch":
             task = self._task(wire.decode(body, wire.Fetch).task)
             task.inbox.fetch(sender)

@@ -21,7 +21,7 @@ from gridagent.core.protocol.names import EVERYONE, check_name
 from gridagent.core.protocol.roster import Roster
 from gridagent.core.protocol.sums import wire
 from gridagent.core.protocol.sums.actions import NewModel
-from gridagent.core.protocol.sums.programs import Announce, Ask, Program, Sleep, Steps, Totals, Train
+from gridagent.core.protocol.sums.programs import Announce, Ask, Program, Publish, Sleep, Steps, Totals, Train
 from gridagent.core.times import iso
 from gridaggregator.rounds import cohorts
 from gridaggregator.rounds.desk import Desk
@@ -196,6 +196,9 @@ class Running:
                 desk.send(EVERYONE, key, notice, retain=True)
             case Train():
                 self._train(step)
+            case Publish():
+                desk.store.put(f"publisher/{step.subject}", self.name)
+                desk.actions.append(step)
             case _:
                 desk.actions.append(step)
         return isinstance(step, Ask | Sleep)

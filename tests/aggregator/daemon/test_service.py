@@ -11,7 +11,7 @@ from gridagent.core.errors import UserError
 from gridagent.core.protocol import membership
 from gridagent.core.protocol.events import Acknowledged, AggregatorUp, NewRoster
 from gridagent.core.protocol.messages import Delivery
-from gridagent.core.protocol.reports import AlertReport
+from gridagent.core.protocol.reports import AlertReport, Result, moment
 from gridagent.core.protocol.roster import ClassChannel, DeviceClass
 from gridaggregator.daemon import records
 from gridaggregator.daemon.backup import back_up, restore
@@ -142,6 +142,28 @@ def test_it_tells_systemd_and_a_bad_config_leaves_the_old_one_running(fleet, tmp
         assert cloud.process.wait(60) == 0
 
 
+@pytest.mark.parametrize("running", [True, False])
+def test_the_results_of_a_task_go_when_it_is_removed(fleet, running):
+    def subjects(*wanted):
+        cloud.until(lambda view: tuple(result.subject for result in view.results) == wanted)
+
+    market = "[web]\nport = 0\n[market]\ntimezone = 'UTC'\ntariff = { retail = 0.3, feed_in = 0.1 }\n"
+    (fleet.home / CONFIG).write_text(market + "[classification]\n")
+    with closing(records.Records(fleet.home / RECORDS)) as store:
+        for subject in "market.prices", "microgrid":
+            store.set_result(Result(subject=subject, time=moment(0), result={}))
+    fleet.broker()
+    cloud = fleet.aggregator()
+    subjects("classifier.meter", "market.health", "market.prices")
+    (fleet.home / CONFIG).write_text(market)
+    if running:
+        cloud.reload()
+    else:
+        cloud.stop()
+        cloud = fleet.aggregator()
+    subjects("market.health", "market.prices")
+
+
 def test_a_second_daemon_and_the_wrong_command_are_refused(fleet, cli):
     fleet.broker()
     fleet.aggregator()
@@ -181,6 +203,22 @@ def test_a_backup_taken_while_it_runs_restores_a_working_aggregator(fleet, tmp_p
     site.until(Acknowledged, 2)
     assert [one.message for one in cloud.alerts()] == ["alert 2", "alert 1"]
     wait_for(lambda: f"call/{before.task}" in [one.kind for one in site.heard(Delivery)[calls:]])
+
+
+def test_a_backup_holds_the_files_in_the_folder_that_the_config_names(fleet, tmp_path):
+    files = {"broker.password": "secret", "prices/tariff.csv": "retail,feed_in\n0.3,0.1\n"}
+    files[CONFIG] = (
+        "broker = { username = 'a', password_file = 'broker.password', ca_file = '../ca.pem' }\n"
+        "market = { timezone = 'UTC', tariff = { file = 'prices/tariff.csv' } }\n"
+    )
+    (fleet.home / "prices").mkdir()
+    for name, text in (files | {"../ca.pem": "elsewhere"}).items():
+        (fleet.home / name).write_text(text)
+    back_up(fleet.home, tmp_path / "backup.zip")
+    restore(tmp_path / "backup.zip", tmp_path / "new")
+    assert {name: (tmp_path / "new" / name).read_text() for name in files} == files
+    assert stat.S_IMODE((tmp_path / "new" / "broker.password").stat().st_mode) == 0o600
+    assert not (tmp_path / "ca.pem").exists()
 
 
 def test_a_damaged_backup_restores_nothing_and_no_other_file_is_overwritten(fleet, tmp_path):

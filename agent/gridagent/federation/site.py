@@ -174,7 +174,8 @@ class Site:
             return []
         if head.serial < (self._store.get(f"task/called/{task.name}", int) or 0):
             raise ProtocolError("replayed", "a later call has been seen")
-        news = self._keep_model(head, read_lesson(call)) if head.mode == "training" else []
+        lesson = read_lesson(call) if head.mode == "training" else None
+        news = [*self._check_number(head, lesson), *self._keep_model(head, lesson)] if lesson else []
         self._store.put(f"task/called/{task.name}", head.serial)
         self._store.commit()
         task.call, task.time = call, now
@@ -185,6 +186,15 @@ class Site:
         else:
             task.state = "called"
         return self._advance(task, now) + news
+
+    def _check_number(self, head: wire.Head, lesson: Lesson) -> Actions:
+        """Only the sites know which numbers an aggregator used after the backup that it runs from."""
+        key, called = f"task/highest/{head.task}", (head.version, wire.digest(lesson.parameters))
+        highest = self._store.get(key, tuple[int, bytes]) or called
+        if head.version <= highest[0] and called != highest:
+            return [Send(AGGREGATOR, "seen", wire.encode(wire.Seen(head.task, highest[0])))]
+        self._store.put(key, called)
+        return []
 
     def _keep_model(self, head: wire.Head, lesson: Lesson) -> Actions:
         held = self._store.get(f"task/model/{head.task}", _Model)

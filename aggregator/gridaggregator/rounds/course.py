@@ -127,7 +127,7 @@ class Course:
             self._stored.exposed = True
         self._save()
 
-    def settle(self, openings: list[Opening], round: int, seconds: float) -> Outcome:
+    def settle(self, openings: list[Opening], round: int, seconds: float, stragglers: bool) -> Outcome:
         tallies = [tally for opening in openings if (tally := self._read(opening, round))]
         outcome: Outcome = "nothing"
         # Only sites that started from an unproven version can speak for or against it.
@@ -142,7 +142,7 @@ class Course:
                 self._check(tallies)
                 outcome = "checked"
             else:
-                self._train(tallies, round, seconds)
+                self._train(tallies, round, seconds, stragglers)
                 outcome = "trained"
         self._save()
         return outcome
@@ -168,6 +168,11 @@ class Course:
             self._restore(number, "by the operator")
         self._save()
         return order.verb != "unpin"
+
+    def skip_past(self, number: int) -> None:
+        """A store from a backup is a rollback too, so its model takes a number that was never used."""
+        self._restore(self.versions.current, "from a backup", after=number)
+        self._save()
 
     def reconsider(self) -> None:
         if self.trend.resting and (self._noise or self._desk.settings.rounds):
@@ -239,11 +244,11 @@ class Course:
         self._restore(self.versions.last_sound(before=min(self._stored.unproven)), "as the loss jumped")
         self._blame(sorted(makers), jumped=True)
 
-    def _restore(self, number: int, why: str) -> None:
-        versions, desk = self.versions, self._desk
+    def _restore(self, number: int, why: str, after: int = -1) -> None:
+        versions, now, keep = self.versions, self._desk.now, self._desk.settings.keep_versions
         old = versions.kept[number]
         origin = old.origin if old.origin == "untrained" else f"version {number}, restored {why}"
-        new = versions.add(versions.weights(number), desk.now, origin, desk.settings.keep_versions, old.loss)
+        new = versions.add(versions.weights(number), now, origin, keep, old.loss, after)
         self._stored.unproven.clear()
         self._stored.loss = old.loss
         self.trend.resume()
@@ -257,7 +262,7 @@ class Course:
         if reason := self.trend.after_check(loss, examples, sites, self._desk.settings.drift):
             self._note(f"training resumes: {reason}")
 
-    def _train(self, tallies: list[Tally], round: int, seconds: float) -> None:
+    def _train(self, tallies: list[Tally], round: int, seconds: float, stragglers: bool) -> None:
         desk, stored, versions, base = self._desk, self._stored, self.versions, self.versions.current
         weights = (versions.weights(base) + mixing.change(tallies, base)).astype(np.float32)
         number = versions.add(weights, desk.now, f"round {round}", desk.settings.keep_versions)
@@ -274,7 +279,7 @@ class Course:
         else:
             stored.unproven[number] = sites
             stored.first_loss = stored.first_loss or stored.loss
-            self.trend.after_round(stored.loss, sites, desk.settings)
+            self.trend.after_round(stored.loss, sites, stragglers, desk.settings)
             text += f"; the loss before it was {stored.loss:.4g}"
         self._note(text + "; that has converged, so training rests" * self.trend.resting)
 

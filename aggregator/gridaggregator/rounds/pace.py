@@ -33,11 +33,15 @@ class Pace:
         cutoff = self.cutoff
         return tuple(site for site, took in self._took.items() if took == math.inf or took > cutoff)
 
-    def begin(self, sites: Iterable[str], cutoff: float | None, everyone: bool) -> None:
-        """A site that missed the cut-off last time is not waited for; its update counts when it comes."""
+    def begin(self, sites: Iterable[str], cutoff: float | None, everyone: bool, patient: bool) -> None:
+        """A site that missed the cut-off last time is not waited for; its update counts when it comes.
+
+        A `patient` round goes by the slowest site that has answered, and so waits for all but the dead.
+        """
         self._took = {site: self._took.get(site, 0.0) for site in sites}
         times = [took for took in self._took.values() if 0 < took < math.inf]
-        self._fixed, self._usual, self._arrivals = cutoff, median_low(times) if times else None, []
+        usual = (max(times) if patient else median_low(times)) if times else None
+        self._fixed, self._usual, self._arrivals = cutoff, usual, []
         limit = math.inf if everyone else self.cutoff
         self.expected = {site for site, took in self._took.items() if took <= limit}
 

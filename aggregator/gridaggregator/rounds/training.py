@@ -33,6 +33,8 @@ from gridaggregator.rounds.status import State, TaskStatus, some
 
 # If the next call is this near, it brings the new model, which spares each site one download.
 CALL_BRINGS_MODEL = 60.0
+# Versions that a backup can lack: twenty years of a round a minute.
+MAX_SKIPPED = 10**7
 
 
 class _Stored(msgspec.Struct):
@@ -51,6 +53,7 @@ class Training:
         self._stored = stored = desk.store.get(f"round/{self.name}", _Stored) or _Stored()
         self.openings: list[Opening] = []
         self._resumed = stored.phase == "collecting"
+        self._believed: set[str] = set()
         if self.course.is_new:
             self._interrupt()
         elif stored.phase == "opening":
@@ -78,6 +81,15 @@ class Training:
     def abstention(self, site: str, abstention: wire.Abstention) -> None:
         if self.inbox.abstain(site, abstention):
             self._pace.answered([site], 0.0, current=True)
+
+    def seen(self, site: str, version: int) -> None:
+        """A site cannot prove this to a new aggregator. It costs a round, so each is believed only once."""
+        if 0 <= version - self.course.versions.current <= MAX_SKIPPED and site not in self._believed:
+            self._believed.add(site)
+            self._desk.note(f"{self.name}: {site} has had version {version}, which this store did not make")
+            self.course.skip_past(version)
+            self._interrupt()
+            self._call(step="")
 
     def reconsider(self) -> None:
         """The roster or the settings may have changed."""
@@ -145,8 +157,8 @@ class Training:
         return [site for site in self._desk.roster.sites if site not in aside]
 
     def _expect(self) -> None:
-        settings = self._desk.settings
-        self._pace.begin(self._sites(), settings.cutoff, everyone=settings.schedule != "semi-async")
+        settings, patient = self._desk.settings, self.course.trend.patient
+        self._pace.begin(self._sites(), settings.cutoff, settings.schedule != "semi-async", patient)
 
     def _start(self) -> None:
         self.course.suspects.release(self._desk.now)
@@ -205,8 +217,9 @@ class Training:
 
     def _settle(self) -> None:
         course, stored = self.course, self._stored
-        before = course.versions.current
-        if course.settle(self.openings, self.inbox.round, self._desk.now - stored.since) == "rolled back":
+        before, seconds = course.versions.current, self._desk.now - stored.since
+        stragglers = self._desk.settings.schedule == "semi-async" and bool(self._pace.late)
+        if course.settle(self.openings, self.inbox.round, seconds, stragglers) == "rolled back":
             self.inbox.close()
         aside = course.suspects.aside_until.keys()
         self.inbox.drop([e for e in self.inbox.entries if not aside.isdisjoint(e.sites)], "it is set aside")

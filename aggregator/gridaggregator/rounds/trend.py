@@ -1,25 +1,36 @@
-"""Decides when training has converged and should rest, and when it should resume."""
+"""Decides when training should wait for stragglers, when it has converged and rests, and when it resumes."""
 
 import msgspec
 
 from gridaggregator.rounds.settings import RoundSettings
 
+PATIENT_AFTER = 3
+
 
 class Trend(msgspec.Struct):
-    """While `resting`, the first check sets the `baseline` (loss, examples) for those that follow."""
+    """While `resting`, the first check sets the `baseline` (loss, examples) for those that follow.
+
+    Rounds that leave stragglers behind learn quickly, but from the quick sites' data. Once that has stalled,
+    they become `patient` and wait for the stragglers, so that the model ends up as everyone's.
+    """
 
     best: float | None = None
     rounds_without_gain: int = 0
     resting: bool = False
     baseline: tuple[float, float] | None = None
     trained: set[str] = set()
+    patient: bool = False
 
-    def after_round(self, loss: float, sites: list[str], settings: RoundSettings) -> None:
+    def after_round(self, loss: float, sites: list[str], stragglers: bool, settings: RoundSettings) -> None:
         self.trained.update(sites)
         if self.best is None or loss < self.best * (1 - settings.tolerance):
             self.best, self.rounds_without_gain = loss, 0
         else:
             self.rounds_without_gain += 1
+        stalled = self.rounds_without_gain >= min(PATIENT_AFTER, settings.converged_after)
+        if stalled and stragglers and not self.patient:
+            # From now on the loss is that of other sites too, so the best one so far is no yardstick.
+            self.best, self.rounds_without_gain, self.patient = None, 0, True
         self.resting = settings.rounds is None and self.rounds_without_gain >= settings.converged_after
 
     def after_check(self, loss: float, examples: float, sites: list[str], drift: float) -> str | None:
@@ -41,3 +52,4 @@ class Trend(msgspec.Struct):
 
     def resume(self) -> None:
         self.best, self.rounds_without_gain, self.resting, self.baseline = None, 0, False, None
+        self.patient = False

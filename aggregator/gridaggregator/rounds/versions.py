@@ -27,8 +27,16 @@ class Versions:
     def weights(self, number: int) -> Weights:
         return unpack(self.parameters(number))
 
-    def add(self, weights: Weights, time: float, origin: str, keep: int, loss: float | None = None) -> int:
-        number = self.current + 1
+    def add(
+        self,
+        weights: Weights,
+        time: float,
+        origin: str,
+        keep: int,
+        loss: float | None = None,
+        after: int = -1,
+    ) -> int:
+        number = max(self.current, after) + 1
         self.kept[number] = Version(number, time, origin, loss)
         self._store.put(f"weights/{self._task}/{number}", weights.astype("<f4").tobytes())
         fallback = self.last_sound(before=number)

@@ -97,12 +97,13 @@ def test_the_model_outlives_every_change_of_members_and_of_the_aggregator(fleet,
     heights.append(d.climbs(cloud).weights[0])
 
     cli("aggregator", "backup", "backup.zip")
-    d.climbs(cloud, rounds=3)
+    lost = d.climbs(cloud, rounds=5)
     cloud.kill()
     shutil.rmtree(fleet.home)
     cli("aggregator", "restore", "backup.zip")
     cloud = fleet.aggregator()
-    restored = d.climbs(cloud, rounds=3)
+    restored = d.climbs(cloud, rounds=4)
+    assert restored.version > lost.version
     assert heights[0] < heights[1] < restored.weights[0]
     assert c.ear.link.state().connections == 1
 

@@ -150,6 +150,7 @@ def fuzz_a_fleet(seed):
         fleet.later(0.05, partial(fleet.deliver, to, delivery))
 
     fleet.tamper, fleet.perform = mutate, as_the_daemon_does
+    fleet.later(10, partial(fleet.post, AGGREGATOR, Delivery("s0", "seen", wire.encode(wire.Seen(TASK, 50)))))
     fleet.run(seconds=12)
     assert all(one.state != "failed" for one in fleet.engine.status())
     return tried
@@ -158,7 +159,7 @@ def fuzz_a_fleet(seed):
 def test_any_value_in_any_field_of_any_message_is_handled_even_if_properly_signed():
     tried = set().union(*map(fuzz_a_fleet, range(int(os.environ.get("STORMS", "40")) // 8)))
     assert tried == {
-        "call", "notice", "remind", "fetch", "relaying", "update", "abstain", "dropped",
+        "call", "notice", "remind", "fetch", "relaying", "update", "abstain", "dropped", "seen",
         "agree", "agreed", "refused", "open", "share",
     }  # fmt: skip
 

@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from gridagent.core.protocol.messages import Delivery
 from gridagent.core.protocol.names import AGGREGATOR
 from gridagent.core.protocol.sums import wire
 from gridagent.core.protocol.sums.programs import Train
 from gridagent.core.protocol.sums.store import Store
+from gridagent.core.protocol.sums.training import read_lesson
 from gridaggregator.rounds import opening
 from support.rounds import BITS, TASK, Seeker, run_rounds, said, seekers, status, training_fleet, weights
 
@@ -51,6 +53,15 @@ def test_stragglers_do_not_hold_up_rounds_and_their_updates_still_count():
         assert status(fleet).late == ("s4", "s5")
         assert any(report.late for report in status(fleet).history) == (schedule == "semi-async")
     assert times == {"semi-async": 11, "fedavg": 50}
+
+
+@pytest.mark.parametrize("stragglers", [1, 3])
+def test_training_ends_at_the_model_of_all_sites_however_slow_some_are_and_waits_for_no_dead_one(stragglers):
+    learners = {f"s{i}": Seeker([0.4 if i < stragglers else 0.1], rate=0.2) for i in range(7)}
+    fleet = training_fleet(learners, duration=slow(*list(learners)[:stragglers]))
+    fleet.stop("s6")
+    assert fleet.run(lambda: status(fleet).state == "resting", seconds=300)
+    assert weights(fleet)[0] == pytest.approx(0.1 + 0.3 * stragglers / 6, abs=0.01)
 
 
 @pytest.mark.parametrize(("cutoff", "closes", "sites"), [(None, 2.0, 3), (4.0, 4.0, 3), (30.0, 5.0, 4)])
@@ -134,6 +145,33 @@ def test_training_goes_on_from_an_old_backup(backed_up_at):
     fleet.start(AGGREGATOR)
     run_rounds(fleet, 2, seconds=25)
     assert (status(fleet).suspects, fleet.models["s0"].version) == ((), status(fleet).version - 1)
+
+
+@pytest.mark.parametrize("backed_up_at", [0.0, 2.5, 3.0, 7.5])
+def test_after_a_restore_no_number_is_given_to_other_weights(backed_up_at):
+    fleet, backup = training_fleet(seekers(4)), Store.in_memory()
+    fleet.run(seconds=backed_up_at)
+    fleet.stores[AGGREGATOR]._db.backup(backup._db)
+    fleet.run(seconds=8.2 - backed_up_at)
+    highest = fleet.models["s0"].version
+    fleet.stores[AGGREGATOR] = backup
+    fleet.start("s0")
+    fleet.start(AGGREGATOR)
+    for name in fleet.sites:
+        fleet.sites[name] = lambda task, context: Seeker(np.full(8, 0.31))
+    run_rounds(fleet, 6, seconds=60)
+    assert min(report.version for report in status(fleet).history[-6:]) > highest
+    heads = [wire.decode(body, wire.Call) for body in fleet.sent(f"call/{TASK}")]
+    models = {(call.signed.head.version, read_lesson(call).parameters) for call in heads}
+    assert len(models) == len(dict(models))
+
+
+def test_a_site_cannot_keep_rounds_from_ending_by_claiming_later_versions():
+    fleet = training_fleet(seekers(3))
+    for version in 2**62, 100, 200:
+        fleet.deliver(AGGREGATOR, Delivery("s0", "seen", wire.encode(wire.Seen(TASK, version))))
+    run_rounds(fleet, 1)
+    assert status(fleet).version == 102
 
 
 def test_a_large_cohort_troubles_a_spare_holder_only_when_one_is_silent(monkeypatch):

@@ -3,6 +3,7 @@
     aggregator -> all      Call        what to compute, and the layout of the answer
     site -> aggregator     Parcel      ciphertexts and a signed Capsule (through a relay, if it has one)
                            Abstention  nothing to add
+                           Seen        the call's version number is not the newest that it has had
     aggregator -> site     Reminder    it has not been heard; if it missed the call, it sends Fetch
     aggregator -> holder   Cohort      the capsules whose sum it wants
     holder -> aggregator   Agreement   its signature on that cohort, or a Refusal
@@ -234,6 +235,13 @@ class Reminder(Record, frozen=True):
 
 class Fetch(Record, frozen=True):
     task: Name
+
+
+class Seen(Record, frozen=True):
+    """A site has had this version of the model, and a call says that the aggregator has forgotten it."""
+
+    task: Name
+    version: Count
 
 
 class Dropped(Record, frozen=True):

@@ -12,7 +12,7 @@ import typer
 from gridagent.core.console import show_table
 from gridagent.core.errors import UserError
 from gridagent.core.host import lock
-from gridagent.core.text import printable
+from gridagent.core.text import describe_class, printable
 from gridagent.core.times import iso, span
 from gridagent.daemon.control import LAST_STATUS, Status, ask
 from gridagent.store.results import load_results
@@ -94,8 +94,6 @@ def show_status(status: Status) -> None:
 
 
 def show_alerts(alerts: list[dict[str, Any]], title: str | None = None) -> None:
-    from gridagent.core.protocol.alerts import describe_class
-
     def row(alert: dict[str, Any]) -> list[object]:
         start = _epoch(alert["start"])
         state = f"ended after {span(_epoch(alert['end']) - start)}" if alert["end"] else "active"

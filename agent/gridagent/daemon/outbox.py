@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gridagent.core.host.database import is_damage
-from gridagent.core.protocol.alerts import Alert, describe_class
+from gridagent.core.protocol.alerts import Alert
+from gridagent.core.text import describe_class
 from gridagent.store.alerts import FILE, MAX_ALERTS, Alerts, Entry, Shelf
 from gridagent.store.damage import open_or_renew, renew
 

@@ -71,6 +71,9 @@ def test_limits_and_silence_alert_at_once_and_polling_resumes_unaided(tmp_path, 
             rtu.offset[0] = 30
             (alert,) = site.until(lambda status: status["alerts"])
             assert (alert["kind"], alert["channels"]) == ("limit", ["voltage"])
+            shown = cli("status", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+            assert alert["id"] in shown.stdout
+            assert [name for name in ("typer", "msgspec", "numpy") if name in shown.stderr] == ["typer"]
 
             site.kill()
             down = cli("status", "--json", code=1).json()

@@ -28,5 +28,8 @@ class Role(Protocol):
     def part(self, task: str, context: bytes) -> "Learner | Responder | None":
         """In the child: the site's part in a task that it takes."""
 
-    def chore(self, now: float, models: Models) -> Chore | None:
-        """In the daemon, every few seconds unless its last chore is running: work that is due by itself."""
+    def chore(self, now: float, models: Models, retry: bool = False) -> Chore | None:
+        """In the daemon, every few seconds unless its last chore is running: work that is due by itself.
+
+        With `retry` the last chore failed, and None says that its work is no longer needed.
+        """

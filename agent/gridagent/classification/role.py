@@ -36,7 +36,7 @@ class ClassifierRole:
             return site.learner(self, device_class, context)
         return site.member(self, device_class)
 
-    def chore(self, now: float, models: Models) -> Chore | None:
+    def chore(self, now: float, models: Models, retry: bool = False) -> Chore | None:
         for device_class in set(self.devices.values()):
             if bulletin_path(self.folder, device_class).exists():
                 return partial(_adopt, self.folder, device_class)

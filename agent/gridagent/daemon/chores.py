@@ -27,15 +27,20 @@ class Chores:
         for role in roles:
             if role.name in self._running or self._backoff[role.name].waiting:
                 continue
-            if chore := role.chore(time.time(), models):
+            if chore := role.chore(time.time(), models, retry=role.name in self.problems):
                 self._running[role.name] = self._worker.submit(chore)
+            else:
+                self._clear(role.name)
 
     def _finish(self, name: str, job: Future[str | None]) -> None:
         if error := job.exception():
             self.problems[name] = str(error)
             log.error("%s: %s (next try in %.0f s)", name, error, self._backoff[name].failed())
             return
-        self._backoff[name].succeeded()
-        self.problems.pop(name, None)
+        self._clear(name)
         if line := job.result():
             log.info("%s: %s", name, line)
+
+    def _clear(self, name: str) -> None:
+        self._backoff[name].succeeded()
+        self.problems.pop(name, None)

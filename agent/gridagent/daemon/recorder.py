@@ -57,9 +57,11 @@ class Recorder:
 
     def _run(self) -> None:
         began = next_prune = time.monotonic()
-        while not self._closed:
+        while True:
             self._due.wait(began + FLUSH_SECONDS - time.monotonic())
             self._due.clear()
+            if self._closed:
+                return
             began = time.monotonic()
             if prune := began >= next_prune or self.problem is not None:
                 next_prune = began + PRUNE_SECONDS

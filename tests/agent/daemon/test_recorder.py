@@ -39,3 +39,14 @@ def test_near_a_full_disk_old_readings_make_room_for_new_ones(tmp_path, monkeypa
     recorder.close()
     assert (tmp_path / FILE).stat().st_size == size
     assert len(Readings(tmp_path).newest(METER, 10**6)[0]) > 250_000
+
+
+def test_closing_writes_what_is_left_in_one_flush(tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "FLUSH_SECONDS", 3600)
+    recorder, flushes = Recorder(tmp_path, StorageSettings()), []
+    flush = recorder._flush
+    recorder._flush = lambda prune: flushes.append(flush(prune))
+    recorder.add(METER, 1, [230.0])
+    recorder.close()
+    assert len(flushes) == 1
+    assert Readings(tmp_path).newest(METER, 9)[0].tolist() == [1]

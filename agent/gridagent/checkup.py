@@ -22,6 +22,7 @@ from gridagent.modbus.probe import Reading, readings
 from gridagent.modbus.reader import Poll, by_line, poll_once
 from gridagent.modbus.spec import Device
 from gridagent.paths import find_config
+from gridagent.roles import roles_of
 
 _RENEW = "ask the operator for `gridagent fleet renew`, and `join` the bundle"
 
@@ -58,8 +59,8 @@ def check_site(path: Path | None, connect: bool = True) -> Checkup:
 
 
 def _config(path: Path, config: Config) -> Iterator[Finding]:
-    if count := len(config.devices):
-        yield Finding("config", "ok", f"{path}: site {config.site}, {count} device{'s' * (count > 1)}")
+    if (count := len(config.devices)) or roles_of(config):
+        yield Finding("config", "ok", f"{path}: site {config.site}, {count} device{'s' * (count != 1)}")
     else:
         yield Finding("config", "warning", f"{path} is valid, but names no device; add a [[device]]")
     folder = next(folder for folder in (config.data_dir, *config.data_dir.parents) if folder.exists())

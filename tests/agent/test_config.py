@@ -2,9 +2,13 @@ import re
 import stat
 
 import pytest
+from typer.testing import CliRunner
 
+from gridagent import paths
+from gridagent.cli import app
 from gridagent.config import load_config
 from gridagent.core.errors import UserError
+from gridagent.service.layout import Service
 from gridagent.starter import config_text
 
 METER = 'site = "s"\n[[device]]\nname = "m"\nhost = "127.0.0.1"\nprofile = "eastron_sdm630"\n'
@@ -64,3 +68,16 @@ def test_init_keeps_its_config_and_keys_and_hides_the_secrets(tmp_path, cli):
     assert before == [
         path.read_bytes() for path in (tmp_path / "gridagent.toml", *tmp_path.glob("data/**/*.key"))
     ]
+
+
+def test_init_points_to_the_service_where_the_config_is_the_services(tmp_path, monkeypatch):
+    def advice(config):
+        return CliRunner().invoke(app, ["init", "--config", str(tmp_path / config)]).output
+
+    monkeypatch.setattr(paths, "SYSTEM_CONFIG", tmp_path / "system.toml")
+    monkeypatch.setattr(paths, "SYSTEM_DATA_DIR", str(tmp_path / "state"))
+    monkeypatch.setattr(Service, "unit", tmp_path / "unit")
+    assert "then `gridagent run`" in advice("own.toml")
+    assert "then `sudo gridagent service install`" in advice("system.toml")
+    (tmp_path / "unit").touch()
+    assert "then `sudo systemctl reload gridagent`" in advice("system.toml")

@@ -25,13 +25,14 @@ def init(
     from gridagent.core.host.files import PUBLIC, write_atomic
     from gridagent.membership import make_request
     from gridagent.paths import DATA_DIR, LOCAL_CONFIG, SYSTEM_CONFIG, SYSTEM_DATA_DIR
+    from gridagent.service.layout import AGENT
     from gridagent.starter import config_text
 
     path = config or (SYSTEM_CONFIG if SYSTEM_CONFIG.exists() and not LOCAL_CONFIG.exists() else LOCAL_CONFIG)
-    created = not path.exists()
+    created, for_service = not path.exists(), path.resolve() == SYSTEM_CONFIG.resolve()
     if created:
         device = {"name": "meter", "host": host, "port": port, "unit_id": unit_id, "profile": profile}
-        data_dir = SYSTEM_DATA_DIR if path.absolute() == SYSTEM_CONFIG else DATA_DIR
+        data_dir = SYSTEM_DATA_DIR if for_service else DATA_DIR
         text = config_text(site, data_dir, device if host or profile else None)
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomic(path, text, PUBLIC)
@@ -41,12 +42,16 @@ def init(
             f"{path} exists already, for site {found.site}; edit it, or name another with --config"
         )
     request = make_request(found.data_dir, found.site)
-    steps = "Run `gridagent check`" if found.devices else "Add your devices to it, run `gridagent check`"
+    check, start = "gridagent check", "gridagent run"
+    if for_service:
+        check = f"sudo {check}"
+        start = "sudo systemctl reload gridagent" if AGENT.unit.exists() else "sudo gridagent service install"
+    steps = f"{'Run' if found.devices else 'Add your devices to it, run'} `{check}`, then `{start}`"
     emit(
         {"site": found.site, "config": path.absolute(), "created": created, "request": request},
         as_json,
         lambda _: print(
-            f"{'Wrote' if created else 'Kept'} {path} for site {found.site}. {steps}, then `gridagent run`.\n"
+            f"{'Wrote' if created else 'Kept'} {path} for site {found.site}. {steps}.\n"
             f"To join a fleet, send {request} to its operator; it holds no secret."
         ),
     )

@@ -183,7 +183,7 @@ class Daemon:
         notify.ready(line)
 
     def _problems(self) -> list[Problem]:
-        problems = find_problems(self._config, self._station, self._uplink)
+        problems = find_problems(self._config, self._station, self._uplink, self._tasks.roles)
         problems += [Problem(f"the {name} task failed", why) for name, why in self._chores.problems.items()]
         if self._bad_reload:
             problems.append(Problem("the config was not reloaded", self._bad_reload))

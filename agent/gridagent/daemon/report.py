@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gridagent.config import Config
@@ -14,6 +14,7 @@ from gridagent.daemon.detector import Detector, Post
 from gridagent.daemon.devices import DeviceState
 from gridagent.daemon.station import Station
 from gridagent.daemon.uplink import Uplink
+from gridagent.role import Role
 from gridagent.store.damage import set_aside
 
 FORMAT = 1
@@ -30,18 +31,18 @@ class Problem(NamedTuple):
     serious: bool = True
 
 
-def find_problems(config: Config, station: Station, uplink: Uplink) -> list[Problem]:
+def find_problems(config: Config, station: Station, uplink: Uplink, roles: Sequence[Role]) -> list[Problem]:
     return [
-        *_device_problems(config, station),
+        *_device_problems(station, roles),
         *_storage_problems(config, station),
         *_uplink_problems(station, uplink),
     ]
 
 
-def _device_problems(config: Config, station: Station) -> Iterator[Problem]:
+def _device_problems(station: Station, roles: Sequence[Role]) -> Iterator[Problem]:
     if not station.turning():
         yield Problem("polling has stalled", "restart the daemon")
-    if not (station.devices or config.microgrid):
+    if not (station.devices or roles):  # a role that needs a device cannot be configured without one
         yield Problem("no device is watched", "add a [[device]] to the config and reload", serious=False)
     for name, state in station.devices.items():
         if state.failing >= min(_FAILING_POLLS, state.polls or 1):

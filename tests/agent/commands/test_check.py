@@ -88,3 +88,14 @@ def test_it_proves_the_certificate_against_the_broker_and_warns_of_its_end(cli, 
         fleet.revoke(["north"])
         mosquitto.reload()
         assert results(1)["broker"] == "failed"
+
+
+def test_only_a_site_with_no_work_at_all_is_told_to_add_a_device(cli, tmp_path):
+    microgrid = {"tariff": {"retail": 0.3, "feed_in": 0.1}, "timezone": "UTC", "grid": {"max_kw": 50}}
+    with Site(tmp_path) as site:
+        assert "add a [[device]]" in cli("check").stdout
+        assert [problem["what"] for problem in site.start()["problems"]] == ["no device is watched"]
+        site.configure(microgrid=microgrid | {"turbine": {"max_kw": 10, "cost": 0.2}})
+        assert "add a [[device]]" not in cli("check").stdout
+        site.reload()
+        site.until(lambda status: not status["problems"])

@@ -1,11 +1,11 @@
 """A site's side of the federated method. Its scenarios, its stand-in and its bottom model never leave it.
 
-Work under way is held in memory. If that is lost the site abstains, and the cluster starts the step again.
+Each step is stored before it is answered, since the process may be gone by the next.
 """
 
 from contextlib import suppress
 from datetime import date
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 import msgspec
 import numpy as np
@@ -26,7 +26,7 @@ from gridagent.core.microgrid.lessons import (
     unpack,
 )
 from gridagent.core.microgrid.messages import Day
-from gridagent.core.models.trading import Bottom, Part
+from gridagent.core.models.trading import Bottom, Momentum, Part
 from gridagent.core.protocol.sums import wire
 from gridagent.core.protocol.sums.store import Store
 from gridagent.microgrid.dispatch import PROFILES
@@ -62,18 +62,37 @@ class _Version(msgspec.Struct):
     weights: bytes
 
 
+class _Searched(msgspec.Struct):
+    """The trades after the search's step `number`, and what a further kWh is worth with them."""
+
+    KEY: ClassVar[str] = "searched"
+
+    attempt: str
+    number: int
+    trades: bytes
+    worth: bytes
+
+
+class _Learned(msgspec.Struct):
+    """The bottom model as it answered for the `rows` of batch `number`."""
+
+    KEY: ClassVar[str] = "learned"
+
+    attempt: str
+    number: int
+    rows: tuple[int, ...]
+    weights: bytes
+    momentum: Momentum
+
+
+_Step = TypeVar("_Step", _Searched, _Learned)
+
+
 class Pupil:
     def __init__(self, site: str, microgrid: Microgrid, outlook: "Outlook", store: Store) -> None:
         self._site, self._microgrid, self._outlook, self._store = site, microgrid, outlook, store
         self._units = wire.digest([getattr(microgrid, name) for name in Microgrid.__struct_fields__])
-        self._at: tuple[str, type, int] | None = None
-        self._last: Answer = {}
-        self._cases: Cases
-        self._trades: Array
-        self._worth: Array
-        self._features: Floats
-        self._bottom: Part
-        self._output: torch.Tensor
+        self._features: dict[str, Floats] = {}
 
     @property
     def standin(self) -> StandIn:
@@ -89,17 +108,12 @@ class Pupil:
                 return self._make(message)
             case Query():
                 return self._query(message, Cases(profile[None], np.array(day.prices)[None]))
+            case Search():
+                return self._search(message)
             case Shelve():
-                return (
-                    self._shelve(message) if self._at and self._at[:2] == (message.attempt, Search) else None
-                )
-        here = (message.attempt, type(message), message.number)
-        if self._at != here:
-            if message.number and self._at != (*here[:2], message.number - 1):
-                return None
-            self._last = self._search(message) if isinstance(message, Search) else self._learn(message)
-            self._at = here
-        return self._last
+                return self._shelve(message)
+            case Batch():
+                return self._learn(message)
 
     def real_cases(self, days: tuple[date, ...]) -> Cases:
         profiles = [self._outlook.history(day) for day in days]
@@ -122,38 +136,66 @@ class Pupil:
         self._store.commit()
         return {"size": self.standin.size}
 
-    def _search(self, search: Search) -> "Answer":
+    def _search(self, search: Search) -> "Answer | None":
         """A site takes more while a kWh is worth more to it than to the cluster, so trades stay balanced."""
-        if search.number == 0:
-            self._cases, self._guide = self._lot(search.attempt), self.standin
-            self._trades = np.zeros((len(self._cases), HOURS))
-        else:
-            keener = self._worth - unpack(search.worth, -1, HOURS)
-            self._trades += search.step * (self._guide.size * keener - _FADING * self._trades)
-        _, self._worth = self._guide.predict(self._cases, self._trades)
-        return {"worth": self._worth.ravel() * min(self._guide.size / search.size, 1.0)}
+        done, cases, guide = self._done(search, _Searched), self._lot(search.attempt), self.standin
+        if not (done and done.number == search.number):
+            if search.number == 0:
+                trades = np.zeros((len(cases), HOURS), np.float32)
+            elif done and done.number == search.number - 1:
+                trades, keener = unpack(done.trades), unpack(done.worth) - unpack(search.worth)
+                trades += search.step * (guide.size * keener - _FADING * trades)
+            else:
+                return None
+            _, worth = guide.predict(cases, trades.astype(np.float64).reshape(-1, HOURS))
+            self._keep(done := _Searched(search.attempt, search.number, pack(trades), pack(worth)))
+        return {"worth": unpack(done.worth) * min(guide.size / search.size, 1.0)}
 
-    def _shelve(self, shelve: Shelve) -> "Answer":
-        slots = np.zeros((*self._trades.shape, len(shelve.sites)))
-        slots[..., shelve.sites.index(self._site)] = self._trades
+    def _shelve(self, shelve: Shelve) -> "Answer | None":
+        if (done := self._done(shelve, _Searched)) is None:
+            return None
+        slots = np.zeros((shelve.cases * HOURS, len(shelve.sites)))
+        slots[:, shelve.sites.index(self._site)] = unpack(done.trades)
         return {"trades": slots.ravel()}
 
-    def _learn(self, batch: Batch) -> "Answer":
+    def _learn(self, batch: Batch) -> "Answer | None":
+        done = self._done(batch, _Learned)
         if batch.number == 0:
-            base, standin = self._version(batch.base), self.standin
-            seed = int.from_bytes(wire.digest(self._site)[:4], "big")
-            self._bottom = Part(Bottom(batch.width), unpack(base.weights) if base else None, seed)
-            self._features = np.concatenate([_features(standin, self._lot(name)) for name in batch.lots])
+            base, seed = self._version(batch.base), int.from_bytes(wire.digest(self._site)[:4], "big")
+            bottom = Part(Bottom(batch.width), unpack(base.weights) if base else None, seed)
+        elif done and batch.number - done.number in (0, 1):
+            bottom = Part(Bottom(batch.width), unpack(done.weights))
+            bottom.momentum = done.momentum
+            if batch.number > done.number:
+                output = bottom.module(torch.from_numpy(self._inputs(batch, done.rows)))
+                bottom.step(output, torch.from_numpy(unpack(batch.gradient, *output.shape)), batch.rate)
         else:
-            gradient = torch.from_numpy(unpack(batch.gradient, *self._output.shape))
-            self._bottom.step(self._output, gradient, batch.rate)
-        if batch.rows:
-            self._output = self._bottom.module(torch.from_numpy(self._features[list(batch.rows)]))
-            return {"joined": self._output.detach().numpy().ravel()}
-        version = _Version(self._units, self.standin, batch.lots, pack(self._bottom.weights))
-        self._store.put(f"version/{batch.attempt}", version)
+            return None
+        weights = pack(bottom.weights)
+        if not batch.rows:
+            self._store.put(
+                f"version/{batch.attempt}", _Version(self._units, self.standin, batch.lots, weights)
+            )
+        self._keep(_Learned(batch.attempt, batch.number, batch.rows, weights, bottom.momentum))
+        return (
+            {"joined": bottom.predict(self._inputs(batch, batch.rows)).ravel()}
+            if batch.rows
+            else {"ready": 1.0}
+        )
+
+    def _inputs(self, batch: Batch, rows: tuple[int, ...]) -> Floats:
+        if batch.attempt not in self._features:
+            lots = [_features(self.standin, self._lot(name)) for name in batch.lots]
+            self._features = {batch.attempt: np.concatenate(lots)}
+        return self._features[batch.attempt][list(rows)]
+
+    def _done(self, message: Lessons, kind: type[_Step]) -> _Step | None:
+        done = self._store.get(kind.KEY, kind)
+        return done if done and done.attempt == message.attempt else None
+
+    def _keep(self, step: _Searched | _Learned) -> None:
+        self._store.put(step.KEY, step)
         self._store.commit()
-        return {"ready": 1.0}
 
     def _query(self, query: Query, day: Cases) -> "Answer":
         if (version := self._version(query.version)) is None:

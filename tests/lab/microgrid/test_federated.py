@@ -74,6 +74,28 @@ def test_operated_days_join_the_library_which_outlasts_a_restart_but_not_a_chang
     assert run_program(program, sites, encrypted=False) == [8] * 7 + [15, 15, 8]
 
 
+def test_training_ends_the_same_if_a_site_restarts_before_each_question_and_is_asked_it_twice():
+    class Forgetful(Restartable):
+        def answer(self, question):
+            for _ in range(1 if question.step == "lot" else 2):
+                self.restart()
+                answer = super().answer(question)
+            return answer
+
+    def policy(kind):
+        def program(fleet):
+            yield from Talks(fleet, cluster.day(days(15)[-1])).conduct(Federated(8, days(14)))
+            return fleet.recall("policy", Policy)
+
+        sites = {
+            name: (kind if name == "a" else Restartable)(name, one) for name, one in cluster.sites.items()
+        }
+        return run_program(program, sites, encrypted=False)
+
+    cluster = three(15)
+    assert policy(Forgetful) == policy(Restartable)
+
+
 def test_a_short_history_is_named():
     with pytest.raises(UserError, match=r"at least 14 whole days .* there are 3"):
         compare(three(4), days(1, skip=3), days(3), ["federated"])

@@ -35,4 +35,5 @@ def parse_clock(text: str) -> time:
     """Not `time.fromisoformat`, to which 18.30 is three tenths of a second past 18:00."""
     if not (found := re.fullmatch(r"([01]?\d|2[0-3])[:.]([0-5]\d)(?::([0-5]\d))?", text.strip())):
         raise ValueError(f"{text!r} is not a time of day on the local clock; write it like 18:00")
-    return time(*map(int, found.groups("0")))
+    hour, minute, second = map(int, found.groups("0"))
+    return time(hour, minute, second)

@@ -30,8 +30,9 @@ class Adam:
     """Adam with a clipped gradient. `torch.optim` would load torch's compiler into every child process."""
 
     def __init__(self, weights: Tensor, rate: float) -> None:
-        self._weights, self._rate, self._steps = weights, rate, 0
-        self._mean, self._square = torch.zeros_like(weights), torch.zeros_like(weights)
+        self._weights, self.rate, self.steps = weights, rate, 0
+        self.moments = torch.zeros(2, len(weights))
+        self._mean, self._square = self.moments
 
     def step(self, gradient: Tensor) -> None:
         norm = float(gradient.dot(gradient)) ** 0.5
@@ -39,8 +40,8 @@ class Adam:
             return
         if norm > _MAX_GRADIENT_NORM:
             gradient = gradient * (_MAX_GRADIENT_NORM / norm)
-        self._steps += 1
+        self.steps += 1
         self._mean.lerp_(gradient, 0.1)
         self._square.lerp_(gradient * gradient, 0.001)
-        spread = (self._square / (1 - 0.999**self._steps)).sqrt_().add_(1e-8)
-        self._weights.addcdiv_(self._mean, spread, value=-self._rate / (1 - 0.9**self._steps))
+        spread = (self._square / (1 - 0.999**self.steps)).sqrt_().add_(1e-8)
+        self._weights.addcdiv_(self._mean, spread, value=-self.rate / (1 - 0.9**self.steps))

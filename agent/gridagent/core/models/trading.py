@@ -1,5 +1,6 @@
 """The networks of the federated microgrid method. All take [days, hours, features], for any day's length."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -8,6 +9,8 @@ from gridagent.core.models.weights import Architecture, Weights
 from gridagent.core.models.weights import Tensor as Parameter
 
 FEATURES = 9
+
+Momentum = tuple[float, int, bytes]
 
 
 class StandIn(nn.Module):
@@ -73,11 +76,21 @@ class Part:
         self.module, architecture = module, architecture_of(module)
         self._flat, self._gradient = flatten(module, architecture)
         self._flat.numpy()[:] = architecture.initial(seed) if weights is None else weights
-        self._rate, self._adam = 0.0, Adam(self._flat, 0.0)
+        self._adam = Adam(self._flat, 0.0)
 
     @property
     def weights(self) -> Weights:
         return self._flat.numpy().copy()
+
+    @property
+    def momentum(self) -> Momentum:
+        """With the weights, all that the next step depends on."""
+        return self._adam.rate, self._adam.steps, self._adam.moments.numpy().astype("<f4").tobytes()
+
+    @momentum.setter
+    def momentum(self, kept: Momentum) -> None:
+        self._adam.rate, self._adam.steps, moments = kept
+        self._adam.moments.numpy()[:] = np.frombuffer(moments, "<f4").reshape(2, -1)
 
     def predict(self, inputs: Weights) -> Weights:
         with torch.no_grad():
@@ -86,8 +99,8 @@ class Part:
 
     def step(self, output: Tensor, gradient: Tensor | None, rate: float) -> None:
         """`gradient` is the loss's with respect to `output`; None if that is the loss."""
-        if rate != self._rate:
-            self._rate, self._adam = rate, Adam(self._flat, rate)
+        if rate != self._adam.rate:
+            self._adam = Adam(self._flat, rate)
         self._gradient.zero_()
         torch.autograd.backward(output, gradient)
         self._adam.step(self._gradient)

@@ -12,7 +12,7 @@ import typer
 from gridagent.core.console import show_table
 from gridagent.core.errors import UserError
 from gridagent.core.host import lock
-from gridagent.core.text import describe_class, printable
+from gridagent.core.text import describe_class, describe_others, printable
 from gridagent.core.times import iso, span
 from gridagent.daemon.control import LAST_STATUS, Status, ask
 from gridagent.store.results import load_results
@@ -99,13 +99,14 @@ def show_alerts(alerts: list[dict[str, Any]], title: str | None = None) -> None:
         state = f"ended after {span(_epoch(alert['end']) - start)}" if alert["end"] else "active"
         marks = [mark for mark in ("acknowledged", "shelved") if alert[mark]]
         label = f" [labelled {alert['label']}]" if alert.get("label") else ""
+        what = alert["message"] + describe_others(alert["channels"], alert["message"])
         return [
             alert["id"],
             iso(int(start)),
             alert["device"],
             alert["severity"],
             ", ".join([state, *marks]),
-            alert["message"] + describe_class(alert["class"], alert["confidence"]) + label,
+            what + describe_class(alert["class"], alert["confidence"]) + label,
         ]
 
     show_table(["id", "start", "device", "severity", "state", "what"], map(row, alerts), title)
@@ -137,7 +138,9 @@ def _device_row(device: dict[str, Any]) -> list[object]:
     elif detector == "scoring":
         detector += f", fleet model {device['model_version']}" if device["model_version"] else ", own model"
     error = device["last_error"] and f"{device['last_error']} ({_ago(device['last_error_time'])})"
-    state = device["state"] + ", shelved" * bool(device["shelved_until"])
+    state = device["state"]
+    if until := device["shelved_until"]:
+        state += f", shelved for {span(_epoch(until) - time.time())}"
     return [device["name"], state, _ago(device["last_good"]), detector, error]
 
 

@@ -68,6 +68,10 @@ def alerts(
             unacknowledged=unacknowledged,
             limit=most,
         )
+        if device is not None and not (found or store.find(device=device, limit=1)):
+            from gridagent.config import load_config
+
+            load_config(config).device(device)  # a mistyped name must not read as "all is well"
     labelled = {label.id: label.event_class for label in labels.stored(config)}
     emit(
         [entry.document() | {"label": labelled.get(entry.alert.id)} for entry in found],

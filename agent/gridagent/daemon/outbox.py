@@ -12,7 +12,7 @@ from pathlib import Path
 
 from gridagent.core.host.database import is_damage
 from gridagent.core.protocol.alerts import Alert
-from gridagent.core.text import describe_class
+from gridagent.core.text import describe_class, describe_others
 from gridagent.store.alerts import FILE, MAX_ALERTS, Alerts, Entry, Shelf
 from gridagent.store.damage import open_or_renew, renew
 
@@ -129,7 +129,9 @@ class Outbox:
             state,
             ", shelved" * shelved,
             alert.device,
-            alert.message + describe_class(alert.event_class, alert.confidence),
+            alert.message
+            + describe_others(alert.channels, alert.message)
+            + describe_class(alert.event_class, alert.confidence),
         )
 
     def _send(self, alert: Alert) -> bool:

@@ -30,6 +30,7 @@ _FORMATS = [
     INSERT INTO recipient VALUES ('')
     """
 ]
+_GIST = "json_extract(CAST({} AS TEXT), '$.severity', '$.channels')".format
 _decode = msgspec.json.Decoder(Alert).decode
 
 
@@ -65,7 +66,10 @@ class Alerts:
         self._db.close()
 
     def record(self, alerts: Iterable[Alert], now: float, send: bool) -> list[Alert]:
-        """Returns those that are not shelved. An episode that was announced is followed to its end."""
+        """Returns those that are not shelved. An episode that was announced is followed to its end.
+
+        An acknowledgement is of what was known then, so it lapses with a new severity or channel.
+        """
         announced = []
         with transaction(self._db):
             on_shelf = {shelf.device for shelf in self.shelves(now)}
@@ -73,6 +77,7 @@ class Alerts:
                 (shelved,) = self._db.execute(
                     "INSERT INTO alerts VALUES (?1, ?2, ?3, ?4, ?5, ?6 AND NOT ?7, ?7, NULL, ?8) "
                     "ON CONFLICT (id) DO UPDATE SET revision = ?2, open = ?5, queued = ?6 AND NOT shelved, "
+                    f"acknowledged = iif({_GIST('alert')} = {_GIST('?8')}, acknowledged, NULL), "
                     "alert = ?8 RETURNING shelved",
                     (
                         *(alert.id, alert.revision, alert.device, alert.start, alert.end is None),

@@ -189,3 +189,5 @@ def test_a_shelved_device_is_recorded_and_alerts_can_be_acknowledged(tmp_path, c
         cli("alerts", "ack", alert["id"][:4])
         assert cli("alerts", "--unacknowledged", "--json").json() == []
         assert "active, acknowledged" in cli("alerts", "--kind", "limit", "--since", "1h").stdout
+        assert "name one of: m" in cli("alerts", "--device", "n", code=2).stderr
+        assert cli("alerts", "--device", "m", "--kind", "silent").stdout == "No alerts.\n"

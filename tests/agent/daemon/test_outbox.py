@@ -115,3 +115,15 @@ def test_a_new_recipient_hears_of_the_open_alerts_once(tmp_path, wire):
         assert wire == [("a1", 1)] * heard
         box.acknowledged(wire)
         box.close()
+
+
+@pytest.mark.parametrize(
+    ("change", "lapses"),
+    [({"severity": "critical"}, True), ({"channels": ("u", "i")}, True), ({"end": 5.0}, False)],
+)
+def test_an_acknowledgement_lapses_when_the_episode_worsens(tmp_path, change, lapses):
+    store, first = Alerts(tmp_path), alert(1, severity="warning", channels=("u",))
+    store.record([first], 0, send=False)
+    store.acknowledge([first.id], 1)
+    store.record([replace(first, revision=2, **change)], 2, send=False)
+    assert bool(store.find(unacknowledged=True)) == lapses

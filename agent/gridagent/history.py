@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ from gridagent.core.host.files import make_folder
 from gridagent.core.tables.table import Table
 from gridagent.core.times import iso
 from gridagent.modbus.spec import Device
-from gridagent.store.readings import FILE, Block, Floats, Readings, Series
+from gridagent.store.readings import FILE, Block, Floats, Readings
+from gridagent.store.series import Origin, Series
 
 # Each transaction is short, so that a running daemon's writes get their turn.
 _ROWS_AT_ONCE = 50_000
@@ -36,16 +38,20 @@ def describe(table: Table) -> dict[str, Any]:
 
 
 def import_table(table: Table, config: Config, device: Device, renames: Mapping[str, str]) -> dict[str, Any]:
-    """Adds the rows whose times the device does not have yet, so importing twice changes nothing."""
+    """Adds the readings that the device does not have yet, so importing twice changes nothing."""
     if table.times is None:
         raise UserError(f"{table.source} has no times; name their column with --time-column")
     columns = match_channels(table, device, renames)
     notes = list(table.notes)
     if unused := [name for name in table.channels if name not in columns.values()]:
         notes.append(f"Left out, as {device.name} has no such channel (see --map): {', '.join(unused)}.")
-    times, values = table.times, table.select(list(columns.values())).values
-    rows = np.flatnonzero(np.isfinite(values).any(axis=1))
-    series = Series(device.name, tuple(columns), table.interval or device.interval)
+    if lacking := [channel.name for channel in device.channels if channel.name not in columns]:
+        notes.append(f"No column gives {', '.join(lacking)}.")
+    times, values = table.times.copy(), table.select(list(columns.values())).values
+    fresh = np.isfinite(values)
+    rows = np.flatnonzero(fresh.any(axis=1))
+    origins = tuple(Origin(channel.unit) for channel in device.channels if channel.name in columns)
+    series = Series(device.name, tuple(columns), table.interval or device.interval, origins)
     paces = (
         f"The rows are {series.interval:g} s apart and {device.name} is polled every {device.interval:g} s"
     )
@@ -53,29 +59,41 @@ def import_table(table: Table, config: Config, device: Device, renames: Mapping[
         rows = rows[np.unique(times[rows] // device.interval, return_index=True)[1]]
         series = series._replace(interval=device.interval)
         notes.append(f"{paces}, so one row in each {device.interval:g} s is taken.")
-    elif not series.serves(series._replace(interval=device.interval)):
+    elif not series.paced_like(device.interval):
         notes.append(f"{paces}, so they are kept for export but do not shorten the warm-up.")
     with closing(Readings(make_folder(config.data_dir))) as store:
-        new = rows[~_stored_already(store, series, times)[rows]]
-        if (size := 8 * len(new) * (1 + len(columns))) + store.used_bytes() > config.storage.max_mib << 20:
+        _strike_stored(store, series, times, fresh)
+        new = rows[fresh[rows].any(axis=1)]
+        wanted = np.logical_or.reduce(fresh[new], axis=0)
+        series = series._replace(
+            channels=tuple(compress(series.channels, wanted)), origins=tuple(compress(origins, wanted))
+        )
+        size = 8 * len(new) * (1 + len(series.channels))
+        if size and size + store.used_bytes() > config.storage.max_mib << 20:
             raise UserError(
                 f"{table.source} needs up to {size / 2**20:.1f} MiB, which would take the store past its "
                 f"{config.storage.max_mib} MiB; raise [storage] max_mib, or import a shorter span"
             )
         for at in range(0, len(new), _ROWS_AT_ONCE):
             chosen = new[at : at + _ROWS_AT_ONCE]
-            store.append([Block(series, times[chosen], values[chosen])])
+            readings = np.where(fresh[chosen], values[chosen], np.nan)
+            store.append([Block(series, times[chosen], readings[:, wanted])])
     counts = {"stored": len(new), "already_there": len(rows) - len(new)}
     return describe(table) | {"notes": notes, "device": device.name} | counts
 
 
-def _stored_already(store: Readings, series: Series, times: Floats) -> NDArray[np.bool_]:
-    """An export is precise to a microsecond, so times are compared at that."""
-    there, micros = np.zeros(len(times), np.bool_), np.round(times * 1e6)
-    for known, values in store.scan(series.device, series.channels, times[0] - 1, times[-1] + 1):
-        near = slice(*np.searchsorted(times, [known[0] - 1, known[-1] + 1]))
-        there[near] |= np.isin(micros[near], np.round(known[np.isfinite(values).any(axis=1)] * 1e6))
-    return there
+def _strike_stored(store: Readings, series: Series, times: Floats, fresh: NDArray[np.bool_]) -> None:
+    """Clears `fresh` where the store has the reading, and gives such rows the store's own `times`.
+
+    An export is precise to a microsecond, so times are compared at that.
+    """
+    micros, span = np.round(times * 1e6), (times[0] - 1, times[-1] + 1)
+    for known, values in store.scan(series.device, series.channels, *span, series.origins):
+        stamps = np.round(known * 1e6)
+        rows = np.searchsorted(micros, stamps).clip(max=len(times) - 1)
+        same = micros[rows] == stamps
+        times[rows[same]] = known[same]
+        fresh[rows[same]] &= ~np.isfinite(values[same])
 
 
 def parse_pairs(pairs: Iterable[str]) -> dict[str, str]:

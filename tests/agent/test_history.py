@@ -43,6 +43,18 @@ def test_history_comes_out_as_it_went_in_and_never_twice(site, cli):
     assert cli("export", "--since", "2027-01-31T09:00:01+01:00").stdout.count("\n") == 2
 
 
+def test_a_second_import_adds_the_columns_and_cells_that_the_first_left_out(site, cli):
+    assert "No column gives voltage_l1." in imported(site, CSV)["notes"]
+    assert imported(site, CSV, U1="voltage_l1")["stored"] == 2
+    again = imported(site, CSV.replace(";;", ";7;").replace("12,25", "99"))
+    assert (again["stored"], again["already_there"]) == (1, 1)
+    assert cli("export").stdout.splitlines() == [
+        "time,current_l1,voltage_l1",
+        "2027-01-31T08:00:00Z,7.0,230.5",
+        "2027-01-31T08:00:01Z,12.25,231.0",
+    ]
+
+
 @pytest.mark.parametrize(("step", "usable"), [(0.25, 10), (1, 40), (900, 0)])
 def test_only_history_at_the_devices_pace_counts_for_its_warm_up(site, step, usable):
     imported(site, "time,voltage_l1\n" + "".join(f"{1.7e9 + t},230\n" for t in step * np.arange(40)))

@@ -134,5 +134,5 @@ def test_kills_and_outages_lose_and_duplicate_no_alert_and_leave_the_store_sound
             assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
     with closing(Readings(site.data)) as readings:
         times, values = readings.newest(Series("m0", ("v",), INTERVAL), 1_000_000)
-    assert (np.diff(times) > 0).all()
+        assert len(times) == sum(readings.added()["m0"].values())  # none was stored twice
     assert np.minimum(abs(values - 230), abs(values - 330)).max() < 10

@@ -26,6 +26,7 @@ from gridagent.detection.watch import Watch
 from gridagent.store import models
 from gridagent.store.models import Refresh, StoredModel
 from gridagent.store.readings import Readings
+from gridagent.store.series import Origin
 
 log = logging.getLogger(__name__)
 
@@ -98,25 +99,25 @@ class Detector:
         others = len(self.posts) - 1
         return self.group.task or self.posts[0].seat.device + f" and {others} like it" * bool(others)
 
-    def rows(self) -> dict[str, int]:
-        """How many stored rows of each device have something for this detector."""
-        added = self._recorder.added
-        return {
-            seat.device: sum(n for one, n in added.get(seat.device, {}).items() if one.serves(seat.series))
-            for seat in self.group.seats
-        }
+    def rows(self, seat: Seat) -> dict[str, int]:
+        """How many stored rows there are to learn from, for each channel that the device has."""
+        counts, wanted = [0] * len(seat.columns), seat.series
+        for series, added in self._recorder.added.get(seat.device, {}).items():
+            for column in series.teaches(wanted):
+                counts[column] += added
+        return {name: n for name, n, at in zip(wanted.channels, counts, seat.columns, strict=True) if at >= 0}
 
     def ready(self, task: str) -> bool:
         """Whether it has something to add to this task of the fleet's."""
         if task == self.group.threshold_task:
             return self.config.detection.scope == "fleet" and self.model is not None
-        return task == self.group.task and max(self.rows().values()) >= self.config.detection.warmup
+        return task == self.group.task and max(self._now(None).rows.values()) >= self.config.detection.warmup
 
     def tick(self, offer: NewModel | None) -> None:
         """`offer` is the fleet's newest model for this group."""
         if self.training or self._backoff.waiting:
             return
-        now = Refresh(time.time(), self.rows(), offer.version if offer else None)
+        now = self._now(offer.version if offer else None)
         if why := why_refresh(now, self._last, self.model.devices if self.model else (), self.config):
             log.info("training the detector of %s: %s", self.name, why)
             # Without news from the fleet, the site goes on from what it has learned itself.
@@ -129,6 +130,16 @@ class Detector:
             self.training = True
             job = self._worker.submit(refresh_detector, self.config, self.group, self.model, *fleet)
             job.add_done_callback(lambda job: self._finish(now, job))
+
+    def _now(self, version: int | None) -> Refresh:
+        counts = {seat.device: self.rows(seat).values() for seat in self.group.seats}
+        return Refresh(
+            time.time(),
+            {device: max(rows) for device, rows in counts.items()},
+            version,
+            {device: min(rows) for device, rows in counts.items()},
+            {seat.device: seat.origins for seat in self.group.seats},
+        )
 
     def _finish(self, attempt: Refresh, job: Future[tuple[bytes | None, str]]) -> None:
         """On the worker's thread, where loading and saving the model delay no alert."""
@@ -173,6 +184,12 @@ class Detector:
             if stored := models.load(self.config.data_dir, self.group.key, StoredModel):
                 self._use(_open(stored.model))
                 self._last = stored.refresh
+                for post in self.posts:
+                    device, origins = post.seat.device, post.seat.origins
+                    if not all(map(Origin.agrees, origins, stored.refresh.origins.get(device, ()))):
+                        log.info("%s is read in a new way, so its old limits no longer hold", device)
+                        post.next_model = None
+                        del self._last.rows[device]
         except UserError as error:
             log.warning("the detector of %s is trained anew: %s", self.name, error)
         for post in self.posts:

@@ -9,7 +9,7 @@ from gridagent.core.protocol.roster import DeviceClass, Roster
 from gridagent.core.protocol.sums.training import anomaly_task
 from gridagent.detection.layout import Layout, Signal
 from gridagent.modbus.spec import Device
-from gridagent.store.readings import Series
+from gridagent.store.series import Origin, Series
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,12 @@ class Seat:
     device: str
     layout: Layout
     columns: tuple[int, ...]
+    origins: tuple[Origin, ...] = ()
     spare: bool = False
 
     @property
     def series(self) -> Series:
-        return Series(self.device, self.layout.names, self.layout.interval)
+        return Series(self.device, self.layout.names, self.layout.interval, self.origins)
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def plan_groups(devices: Sequence[Device], roster: Roster | None) -> tuple[list[
                 taken = {channel.name for channel in wanted.channels}
         if columns := tuple(i for i, channel in enumerate(device.channels) if channel.name not in taken):
             layout = Layout.of((device.channels[i] for i in columns), device.interval)
-            alone.append(Seat(device.name, layout, columns, spare=bool(taken)))
+            alone.append(Seat(device.name, layout, columns, _origins(device, columns), spare=bool(taken)))
     fleet = roster.authority if roster else b""
     return [_class_group(*item, fleet) for item in classes.items()] + _local_groups(alone), misfits
 
@@ -98,9 +99,13 @@ def _class_group(wanted: DeviceClass, devices: list[Device], fleet: bytes) -> Gr
             for signal, i in zip(signals, columns, strict=True)
             for c in [device.channels[i]]
         )
-        seats.append(Seat(device.name, Layout(own, wanted.interval), columns))
+        seats.append(Seat(device.name, Layout(own, wanted.interval), columns, _origins(device, columns)))
     layout = Layout(signals, wanted.interval)
     return Group(_key(layout, wanted.name, fleet), wanted.name, layout, tuple(seats))
+
+
+def _origins(device: Device, columns: tuple[int, ...]) -> tuple[Origin, ...]:
+    return tuple(Origin() if i < 0 else Origin.of(device.channels[i]) for i in columns)
 
 
 def _local_groups(seats: list[Seat]) -> list[Group]:

@@ -23,6 +23,10 @@ def why_refresh(now: Refresh, last: Refresh | None, scoring: Collection[str], co
         # Early thresholds rest on little data.
         if rows - before >= min(before, history):
             return f"{device} has {rows - before} new readings"
+        # A channel that was added or is read anew goes through the same steps, with a count of its own.
+        fewest, known = now.fewest.get(device, rows), last.fewest.get(device, before)
+        if fewest >= warmup and (known < warmup or not 0 <= fewest - known < min(known, history)):
+            return f"every channel of {device} has {fewest} readings or more"
     # The distance counts either way, so that a clock that was set back does not stall training.
     if now.rows != last.rows and abs(now.time - last.time) >= 3600 * config.training.refresh_hours:
         return "it is due"

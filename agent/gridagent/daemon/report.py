@@ -55,6 +55,11 @@ def _device_problems(station: Station, roles: Sequence[Role]) -> Iterator[Proble
     for detector in station.detectors:
         if detector.problem:
             yield Problem("training failed", f"{detector.problem}; `gridagent run --verbose` logs more")
+        for post in detector.posts:
+            rows, warmup = detector.rows(post.seat), detector.config.detection.warmup
+            if post.watch.scoring and (new := [name for name, count in rows.items() if count < warmup]):
+                detail = f"{', '.join(new)}; only fixed limits watch them until they have {warmup} readings"
+                yield Problem(f"some channels of {post.seat.device} are warming up", detail, serious=False)
 
 
 def _storage_problems(config: Config, station: Station) -> Iterator[Problem]:
@@ -105,9 +110,8 @@ def describe(
     active, shelves, queued = station.outbox.summary()
     shelved = {shelf.device: shelf.until for shelf in shelves}
     seats = {
-        post.seat.device: (detector, post, rows[post.seat.device])
+        post.seat.device: (detector, post)
         for detector in station.detectors
-        for rows in [detector.rows()]
         for post in detector.posts
         if not post.seat.spare
     }
@@ -145,8 +149,8 @@ def _device(state: DeviceState) -> dict[str, Any]:
     }
 
 
-def _detection(detector: Detector, post: Post, rows: int) -> dict[str, Any]:
-    scoring = post.watch.scoring
+def _detection(detector: Detector, post: Post) -> dict[str, Any]:
+    scoring, rows = post.watch.scoring, max(detector.rows(post.seat).values())
     warmup = 1.0 if scoring else min(rows / detector.config.detection.warmup, 1.0)
     return {
         "detector": "scoring"

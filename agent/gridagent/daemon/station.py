@@ -18,7 +18,7 @@ from gridagent.daemon.outbox import Outbox
 from gridagent.daemon.recorder import Recorder
 from gridagent.daemon.worker import Worker
 from gridagent.modbus.poller import Poll, Poller
-from gridagent.store.readings import Series
+from gridagent.store.series import Origin, Series
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,10 @@ class Station:
             for device in config.devices:
                 self.devices[device.name].device = device
             self._series = {
-                d.name: Series(d.name, tuple(c.name for c in d.channels), d.interval) for d in config.devices
+                d.name: Series(
+                    d.name, tuple(c.name for c in d.channels), d.interval, tuple(map(Origin.of, d.channels))
+                )
+                for d in config.devices
             }
             self._poller = Poller(config.devices, self._post)
             self._poller.start()

@@ -8,6 +8,7 @@ import msgspec
 
 from gridagent.core.host.files import make_folder, write_atomic
 from gridagent.core.models.score_summary import Thresholds
+from gridagent.store.series import Origin
 
 log = logging.getLogger(__name__)
 
@@ -15,11 +16,16 @@ FORMAT = 1
 
 
 class Refresh(msgspec.Struct, frozen=True):
-    """One try at a better model: when, with how many rows of each device, and which fleet version."""
+    """One try at a better model: when, with how many rows of each device, and which fleet version.
+
+    `rows` are those of a device's best-known channel, and `fewest` those of its least-known one.
+    """
 
     time: float
     rows: dict[str, int]
     version: int | None
+    fewest: dict[str, int] = {}
+    origins: dict[str, tuple[Origin, ...]] = {}
 
 
 class StoredModel(msgspec.Struct, frozen=True):

@@ -1,16 +1,14 @@
 """The readings of a site's devices, in blocks that are only ever appended, which is kind to flash.
 
-A *series* is a device with one list of channels and one interval; editing either starts a new series, and
-reading lines the old ones up by name.
+Rows of one device and time are read as one row, so a history can be imported a few channels at a time.
 
-A block's age is counted in the daemon's running time since it was stored, so
-that neither a jump of the clock nor the import of old history makes retention delete too much.
+A block's age is counted in the daemon's running time since it was stored, so that neither a jump of the clock
+nor the import of old history makes retention delete too much.
 """
 
-import json
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridagent.core.host.database import open_database, transaction
+from gridagent.store.series import Origin, Series, pair, parse, spell
+
+__all__ = ["FILE", "Block", "Floats", "Readings", "Series"]
 
 Floats = NDArray[np.float64]
 
@@ -25,6 +26,8 @@ FILE = "readings.db"
 BLOCK_ROWS = 2048
 # Readings dated further ahead than any time zone were taken under a wrong clock.
 FUTURE_SECONDS = 86400
+# A commit rewrites whole pages of the table, its index and the counts, and there is one every few seconds.
+PAGE_BYTES = 512
 
 _FORMATS = [
     """
@@ -35,19 +38,18 @@ _FORMATS = [
         id INTEGER PRIMARY KEY, series INTEGER NOT NULL, stored REAL NOT NULL, first REAL NOT NULL,
         last REAL NOT NULL, count INTEGER NOT NULL, times BLOB NOT NULL, readings BLOB NOT NULL);
     CREATE INDEX blocks_by_time ON blocks (first, series, last, count)
+    """,
     """
+    CREATE TABLE counts (series INTEGER PRIMARY KEY, added INTEGER NOT NULL);
+    INSERT INTO counts SELECT id, added FROM series;
+    ALTER TABLE series RENAME TO old_series;
+    CREATE TABLE series (
+        id INTEGER PRIMARY KEY, device TEXT NOT NULL, channels TEXT NOT NULL, interval REAL NOT NULL,
+        origins TEXT NOT NULL, UNIQUE (device, channels, interval, origins));
+    INSERT INTO series SELECT id, device, channels, interval, '[]' FROM old_series;
+    DROP TABLE old_series
+    """,
 ]
-
-
-class Series(NamedTuple):
-    device: str
-    channels: tuple[str, ...]
-    interval: float
-
-    def serves(self, wanted: "Series") -> bool:
-        """Whether a detector of `wanted` can learn from it. Signals move differently at another pace."""
-        alike = 0.5 <= self.interval / wanted.interval <= 2
-        return self.device == wanted.device and alike and not set(self.channels).isdisjoint(wanted.channels)
 
 
 class Block(NamedTuple):
@@ -56,9 +58,17 @@ class Block(NamedTuple):
     values: Floats
 
 
+class _Part(NamedTuple):
+    """Stored rows, and which of the wanted columns their values are."""
+
+    times: Floats
+    values: Floats
+    columns: tuple[int, ...]
+
+
 class Readings:
     def __init__(self, folder: Path) -> None:
-        self._db = open_database(folder / FILE, _FORMATS)
+        self._db = open_database(folder / FILE, _FORMATS, PAGE_BYTES)
         newest = self._db.execute("SELECT stored FROM blocks ORDER BY id DESC LIMIT 1").fetchone()
         self._epoch: float = (newest[0] if newest else 0.0) - time.monotonic()
 
@@ -69,12 +79,11 @@ class Readings:
         stored = self._epoch + time.monotonic()
         with transaction(self._db):
             for block in blocks:
-                device, channels, interval = block.series
-                (series,) = self._db.execute(
-                    "INSERT INTO series VALUES (NULL, ?1, ?2, ?3, ?4) "
-                    "ON CONFLICT (device, channels, interval) DO UPDATE SET added = added + ?4 RETURNING id",
-                    (device, json.dumps(channels), interval, len(block.times)),
-                ).fetchone()
+                series = self._id(block.series)
+                self._db.execute(
+                    "INSERT INTO counts VALUES (?1, ?2) ON CONFLICT DO UPDATE SET added = added + ?2",
+                    (series, len(block.times)),
+                )
                 for at in range(0, len(block.times), BLOCK_ROWS):
                     times, values = block.times[at : at + BLOCK_ROWS], block.values[at : at + BLOCK_ROWS]
                     span = float(times.min()), float(times.max()), len(times)
@@ -86,8 +95,10 @@ class Readings:
     def added(self) -> dict[str, dict[Series, int]]:
         """By device, how many rows each of its series has ever stored."""
         added: dict[str, dict[Series, int]] = {}
-        for _, device, channels, interval, rows in self._db.execute("SELECT * FROM series"):
-            added.setdefault(device, {})[Series(device, _names(channels), interval)] = rows
+        for _, *row, rows in self._db.execute(
+            "SELECT series.*, added FROM series JOIN counts ON id = series"
+        ):
+            added.setdefault(row[0], {})[parse(*row)] = rows
         return added
 
     def channels(self, device: str) -> tuple[str, ...]:
@@ -95,45 +106,58 @@ class Readings:
         return tuple(dict.fromkeys(name for one in self._series(device).values() for name in one.channels))
 
     def scan(
-        self, device: str, channels: Sequence[str], since: float = -np.inf, until: float = np.inf
+        self,
+        device: str,
+        channels: Sequence[str],
+        since: float = -np.inf,
+        until: float = np.inf,
+        origins: tuple[Origin, ...] = (),
     ) -> Iterator[tuple[Floats, Floats]]:
         """The rows with `since <= time < until`, in order of time, a few thousand at once."""
-        series = self._series(device)
+        pairs = {key: pair(one, tuple(channels), origins) for key, one in self._series(device).items()}
         found = self._db.execute(
-            f"SELECT id, first, count FROM blocks WHERE {_before(series)} AND last >= ? ORDER BY first",
-            (float(until), *series, float(since)),
+            f"SELECT id, series, first, count FROM blocks WHERE {_before(pairs)} AND last >= ? "
+            "ORDER BY first",
+            (float(until), *pairs, float(since)),
         ).fetchall()
-        held: list[tuple[Floats, Floats]] = []
+        held: list[_Part] = []
         rows = 0
-        for index, (block, _, count) in enumerate(found):
-            held.append(self._load(block, series, channels))
+        for index, (block, key, _, count) in enumerate(found):
+            held += self._load(block, *pairs[key])
             rows += count
             last = index + 1 == len(found)
             if last or rows >= BLOCK_ROWS:
                 # Blocks may overlap, so only the rows before the next block are known to be in place.
-                times, values = _in_order(held, len(channels))
-                settled = np.searchsorted(times, until if last else found[index + 1][1])
+                times, values = _merged(held, len(channels))
+                settled = np.searchsorted(times, until if last else found[index + 1][2])
                 start = np.searchsorted(times, since)
                 if start < settled:
                     yield times[start:settled], values[start:settled]
-                held, rows = [(times[settled:], values[settled:])], 0
+                held, rows = [_Part(times[settled:], values[settled:], tuple(range(len(channels))))], 0
 
     def newest(self, wanted: Series, rows: int) -> tuple[Floats, Floats]:
         """The last rows that a detector of `wanted` can learn from."""
-        series = {key: one for key, one in self._series(wanted.device).items() if one.serves(wanted)}
-        channels = wanted.channels
+        pairs = {
+            key: pair(one, wanted.channels, wanted.origins)
+            for key, one in self._series(wanted.device).items()
+            if one.teaches(wanted)
+        }
         found = self._db.execute(
-            f"SELECT id, count FROM blocks WHERE {_before(series)} ORDER BY first DESC",
-            (time.time() + FUTURE_SECONDS, *series),
+            f"SELECT id, series, first, count FROM blocks WHERE {_before(pairs)} ORDER BY first DESC",
+            (time.time() + FUTURE_SECONDS, *pairs),
         )
-        parts, total = [], 0
-        for block, count in found:
-            parts.append(self._load(block, series, channels))
-            total += count
-            if total >= rows:
+        shares = {key: np.bincount(pairs[key][1], minlength=len(wanted.channels)) for key in pairs}
+        parts: list[_Part] = []
+        read, enough_from = np.zeros(len(wanted.channels), np.intp), -np.inf
+        for block, key, first, count in found:
+            if first < enough_from:  # blocks that begin together may each hold other channels
                 break
+            parts += self._load(block, *pairs[key])
+            read += count * shares[key]
+            if read.max() >= rows:
+                enough_from = first
         found.close()
-        times, values = _in_order(parts[::-1], len(channels))
+        times, values = _merged(parts[::-1], len(wanted.channels))
         return times[-rows:], values[-rows:]
 
     def used_bytes(self) -> int:
@@ -162,29 +186,29 @@ class Readings:
                 "DELETE FROM blocks WHERE id <= ?", (sizes[min(int(enough), len(sizes) - 1)][0],)
             )
 
-    def _series(self, device: str) -> dict[int, Series]:
-        found = self._db.execute(
-            "SELECT id, channels, interval FROM series WHERE device = ? ORDER BY id", (device,)
+    def _id(self, series: Series) -> int:
+        row = spell(series)
+        query = "SELECT id FROM series WHERE (device, channels, interval, origins) = (?, ?, ?, ?)"
+        found = self._db.execute(query, row).fetchone()
+        found = (
+            found
+            or self._db.execute("INSERT INTO series VALUES (NULL, ?, ?, ?, ?) RETURNING id", row).fetchone()
         )
-        return {key: Series(device, _names(channels), interval) for key, channels, interval in found}
+        return int(found[0])
 
-    def _load(self, block: int, series: dict[int, Series], channels: Sequence[str]) -> tuple[Floats, Floats]:
-        row = self._db.execute("SELECT series, times, readings FROM blocks WHERE id = ?", (block,)).fetchone()
-        if row is None:  # pruned since we listed it
-            return _in_order([], len(channels))
-        names, times = series[row[0]].channels, np.frombuffer(row[1], "<f8")
-        width = len(row[2]) // (len(times) * len(names))
-        stored = np.frombuffer(row[2], f"<f{width}").reshape(len(times), len(names))
-        if names == tuple(channels):
-            return times, stored
-        column = {name: index for index, name in enumerate(names)}
-        padded = np.column_stack([stored, np.full(len(times), np.nan)])
-        return times, padded[:, [column.get(name, -1) for name in channels]]
+    def _series(self, device: str) -> dict[int, Series]:
+        found = self._db.execute("SELECT * FROM series WHERE device = ? ORDER BY id", (device,))
+        return {key: parse(*row) for key, *row in found}
 
-
-@cache
-def _names(channels: str) -> tuple[str, ...]:
-    return tuple(json.loads(channels))
+    def _load(self, block: int, picked: NDArray[np.bool_], columns: tuple[int, ...]) -> list[_Part]:
+        """Nothing, if the block was pruned since we listed it."""
+        parts = []
+        for stamps, readings in self._db.execute("SELECT times, readings FROM blocks WHERE id = ?", (block,)):
+            times = np.frombuffer(stamps, "<f8")
+            width = len(readings) // (len(times) * len(picked))
+            stored = np.frombuffer(readings, f"<f{width}").reshape(len(times), len(picked))
+            parts.append(_Part(times, stored if len(columns) == len(picked) else stored[:, picked], columns))
+        return parts
 
 
 def _pack(values: Floats) -> bytes:
@@ -194,11 +218,17 @@ def _pack(values: Floats) -> bytes:
     return (narrow if ((narrow == values) | (values != values)).all() else values.astype("<f8")).tobytes()
 
 
-def _in_order(parts: Sequence[tuple[Floats, Floats]], width: int) -> tuple[Floats, Floats]:
-    times = np.concatenate([np.empty(0), *(part[0] for part in parts)])
-    values = np.concatenate([np.empty((0, width)), *(part[1] for part in parts)])
-    order = np.argsort(times, kind="stable")
-    return times[order], values[order]
+def _merged(parts: Sequence[_Part], width: int) -> tuple[Floats, Floats]:
+    times = np.sort(np.concatenate([np.empty(0), *(part.times for part in parts)]))
+    times = times[np.diff(times, prepend=np.nan) != 0]
+    merged = np.full((len(times), width), np.nan)
+    for columns, run in groupby(parts, lambda part: part.columns):
+        stamps, values, _ = zip(*run, strict=True)
+        rows = np.searchsorted(times, np.concatenate(stamps))
+        for column, readings in zip(columns, np.concatenate(values).T, strict=True):
+            present = ~np.isnan(readings)
+            merged[rows[present], column] = readings[present]
+    return times, merged
 
 
 def _before(series: Iterable[int]) -> str:

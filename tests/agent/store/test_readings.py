@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gridagent.store import readings
-from gridagent.store.readings import Block, Readings, Series
+from gridagent.store.readings import Block, Readings
+from gridagent.store.series import Origin, Series
 
 METER = Series("meter", ("volts", "amps"), 1.0)
 
@@ -30,7 +31,7 @@ def test_overlapping_blocks_come_back_whole_and_in_order(tmp_path_factory, block
     finally:
         readings.BLOCK_ROWS = usual
         store.close()
-    assert times.tolist() == sorted(t for rows in blocks for t in rows if since <= t < since + 30)
+    assert times.tolist() == sorted({t for rows in blocks for t in rows if since <= t < since + 30})
     np.testing.assert_array_equal(values, block(times).values)
 
 
@@ -47,6 +48,37 @@ def test_an_edited_channel_list_lines_up_by_name(tmp_path):
     store.append([block([1]), block([2], edited)])
     assert store.channels("meter") == ("volts", "amps", "hertz")
     np.testing.assert_array_equal(store.newest(edited, 5)[1], [[1.1, np.nan], [2.0, 2.1]])
+
+
+def test_channels_stored_apart_come_back_as_whole_rows(tmp_path):
+    store = Readings(tmp_path)
+    whole = block(np.arange(5000))
+    for column, name in enumerate(METER.channels):
+        store.append([Block(METER._replace(channels=(name,)), whole.times, whole.values[:, [column]])])
+    np.testing.assert_array_equal(everything(store)[1], whole.values)
+    for rows in (10, 1500, 5000):
+        np.testing.assert_array_equal(store.newest(METER, rows)[1], whole.values[-rows:])
+
+
+def test_a_channel_that_is_read_anew_learns_only_from_what_means_the_same(tmp_path):
+    def meter(*volts):
+        return METER._replace(origins=(Origin(*volts), Origin("A", "2")))
+
+    store = Readings(tmp_path)
+    store.append([block([1], meter("V")), block([2], meter("kV")), block([3], meter("V", "scale 10"))])
+    store.append([block([4], meter("", "scale 1"))])
+    np.testing.assert_array_equal(
+        store.newest(meter("V", "scale 1"), 9)[1], [[1, 1.1], [np.nan, 2.1], [np.nan, 3.1], [4, 4.1]]
+    )
+    assert everything(store)[1][:, 0].tolist() == [1, 2, 3, 4]
+
+
+def test_a_few_readings_cost_the_disk_little_more_than_a_block_of_its_own(tmp_path):
+    store, log = Readings(tmp_path), tmp_path / f"{readings.FILE}-wal"
+    before = log.stat().st_size
+    for second in range(0, 200, 4):
+        store.append([block(second + np.arange(4))])
+    assert 0 < log.stat().st_size - before < 50 * 4096
 
 
 def test_a_detector_learns_neither_from_another_pace_nor_from_a_wrong_clock(tmp_path):

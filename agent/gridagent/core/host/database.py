@@ -13,17 +13,18 @@ class DamagedDatabaseError(UserError):
     pass
 
 
-def open_database(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
+def open_database(path: Path, migrations: Sequence[str], page_size: int = 4096) -> sqlite3.Connection:
     """`migrations[k]` is the SQL script from format version k to k + 1; released ones never change.
 
     The connection commits each statement, durably, unless it is inside `transaction`. It may be handed
-    to another thread, but not shared.
+    to another thread, but not shared. A file keeps the `page_size` that it was made with.
     """
     if not path.exists():
         path.touch(SECRET)
         follow_folder_owner(path)
     db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
     try:
+        db.execute(f"PRAGMA page_size = {page_size}")
         _migrate(db, path, migrations)
     except BaseException as error:
         db.close()

@@ -21,13 +21,17 @@ METER = 'site = "s"\n[[device]]\nname = "m"\nhost = "127.0.0.1"\nprofile = "east
         (METER + 'port = "502"', "port: '502' does not fit: expected a whole number, got text in quotes"),
         (METER + 'parity = "Even"', "did you mean `even`?"),
         (METER + "interval = 0,5", "not valid TOML"),
+        (METER + 'address_base = "1"', "write it without quotes"),
+        (METER + "unit_id = 01", "without leading zeros"),
+        (METER + 'name = "second"', "give each key once"),
+        (f"```toml\n{METER}```\n", "remove the lines of ```"),
         (METER.replace("[[device]]", "[device]"), "double brackets"),
         (METER.replace('site = "s"', ""), "the key `site` is missing"),
         (METER + METER.partition("\n")[2], '2 devices are named "m"'),
         ('site = "a/b"', "cannot be a site name"),
         ("site = " + "[" * 100_000, "nests too deeply"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_a_wrong_config_names_the_key_and_the_mend(tmp_path, text, message):
     (tmp_path / "c.toml").write_text(text)
@@ -35,9 +39,10 @@ def test_a_wrong_config_names_the_key_and_the_mend(tmp_path, text, message):
         load_config(tmp_path / "c.toml")
 
 
-def test_a_config_saved_on_windows_reads_the_same(tmp_path):
+@pytest.mark.parametrize(("newline", "space"), [("\r\n", " "), ("\r", " "), ("\n", "\xa0")])
+def test_a_config_saved_elsewhere_or_pasted_reads_the_same(tmp_path, newline, space):
     (tmp_path / "a.toml").write_text(METER)
-    (tmp_path / "b.toml").write_text(METER, encoding="utf-8-sig", newline="\r\n")
+    (tmp_path / "b.toml").write_text(METER.replace(" ", space), encoding="utf-8-sig", newline=newline)
     assert load_config(tmp_path / "a.toml") == load_config(tmp_path / "b.toml")
 
 

@@ -54,7 +54,8 @@ def _explain(message: str, document: dict[str, Any], kind: type) -> str:
         problem = f"the key `{missing[1]}` is missing; add it"
     elif problem.startswith("Invalid enum value"):
         choices = [str(choice) for info in wanted for choice in getattr(info, "values", ())]
-        problem = f"{value!r} is not a choice; {_likely(str(value), choices)}"
+        mend = "write it without quotes" if value in choices else _likely(str(value), choices)
+        problem = f"{value!r} is not a choice; {mend}"
     elif problem.startswith("Expected `array`, got `object`"):
         problem = "this is a list of tables; write its heading in double brackets, [[like.this]]"
     elif problem.startswith("Expected"):

@@ -22,6 +22,9 @@ _FEED_IN = re.compile(r"\b(?:feed ?in|fit|fi t|export\w*|sell\w*|einspeis\w*)\b"
 _RETAIL = re.compile(r"\b(?:retail|tou|to u|import\w*|buy\w*|purchase|bezug\w*)\b")
 _START = re.compile(r"start(?: time| hour)?|from|time|hour(?: of day)?|von|uhrzeit|stunde")
 _END = re.compile(r"end(?: time| hour)?|to|until|bis")
+_WEEKDAY = re.compile(r"(?:week)?days?(?: type| of (?:the )?week)?|dow|(?:wochen)?tage?")
+_MONTH = re.compile(r"months?|monate?")
+_SEASON = re.compile(r"seasons?|saison")
 _CLOCK = re.compile(r"(\d\d?)(?:[:.](\d\d)(?::00)?)? ?(?:([ap])\.?m\.?)?")
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -45,8 +48,8 @@ def load_tariff(settings: TariffSettings, zone: str = "UTC", options: ReadOption
 
 
 def _prices(table: Table, settings: TariffSettings) -> Array:
-    timing = re.compile(f"{_START.pattern}|{_END.pattern}|months?|days?")
-    names = [name for name in table.channels if not timing.fullmatch(words(name))]
+    timing = _START, _END, _WEEKDAY, _MONTH, _SEASON
+    names = [name for name in table.channels if not any(kind.fullmatch(words(name)) for kind in timing)]
     paid = [name for name in names if _FEED_IN.search(words(name))]
     others = [name for name in names if name not in paid]
     charged = [name for name in others if _RETAIL.search(words(name))] or others
@@ -99,12 +102,12 @@ def _pattern(table: Table, pairs: Array, zone: str) -> TimeOfUse:
     columns = {words(name): cells for name, cells in table.labels.items()}
     columns |= {words(name): cells for name, cells in zip(table.channels, table.values.T, strict=True)}
 
-    def column(pattern: re.Pattern[str]) -> NDArray[Any] | None:
-        return next((cells for name, cells in columns.items() if pattern.fullmatch(name)), None)
+    def column(*kinds: re.Pattern[str]) -> NDArray[Any] | None:
+        return next((columns[name] for kind in kinds for name in columns if kind.fullmatch(name)), None)
 
     starts, ends = _slots(column(_START), len(table)), column(_END)
-    days = _chosen(column(re.compile("(?:week)?days?|day type")), _DAYS, len(table))
-    months = _chosen(column(re.compile("months?")), _MONTHS, len(table))
+    days = _chosen(column(_WEEKDAY), _DAYS, len(table))
+    months = _chosen(column(_MONTH, _SEASON), _MONTHS, len(table))
     stops = None if ends is None else np.array([_slot(cell) for cell in ends])
     prices = np.empty((12, 7, SLOTS, 2))
     for month, day in np.ndindex(12, 7):

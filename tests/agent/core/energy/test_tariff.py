@@ -48,6 +48,15 @@ def test_days_and_months_choose_their_rows(prices):
     assert [set(prices(text, day, feed_in=0).retail) for day in days] == [{0.3}, {0.1}, {0.2}]
 
 
+@pytest.mark.parametrize(
+    ("days", "months"), [("Day of week", "Season"), ("DOW", "Monat"), ("Wochentage", "Saison")]
+)
+def test_no_column_that_chooses_rows_is_passed_over(prices, days, months):
+    rows = "Mon-Fri,,07:00,0.3\nweekend,Jan-Jun,00:00,0.1\nweekend,Jul-Dec,01:00,0.2\n"
+    text = f"{days},{months},start,price\n{rows}"
+    assert [set(prices(text, date(2026, 3, day), feed_in=0).retail) for day in (2, 7)] == [{0.3}, {0.1}]
+
+
 @pytest.mark.parametrize(("day", "first"), [(date(2026, 3, 29), 15), (date(2026, 10, 25), 17)])
 def test_the_peak_follows_the_local_clock_on_short_and_long_days(prices, day, first):
     retail = prices("start,retail\n16:00,0.5\n21:00,0.2\n", day, "Europe/Vienna", feed_in=0).retail

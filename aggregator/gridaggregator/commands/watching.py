@@ -7,6 +7,7 @@ import typer
 
 from gridagent.core.console import Json, emit, example
 from gridagent.core.errors import UserError
+from gridagent.core.text import printable
 from gridaggregator.commands.options import DEFAULT_DIR, AggregatorDir, FleetDir
 
 app = typer.Typer()
@@ -45,7 +46,7 @@ def alerts(
     home = find_aggregator(folder)
     roster = load_membership(home).roster
     with closing(Records(home / RECORDS)) as records:
-        found = records.alerts(only_open, site, limit + 1)
+        found = records.alerts(only_open, site and printable(site), limit + 1)
     if site and not found and site not in roster.by_name:
         raise UserError(f"{site} is not a site of this fleet; `gridagent fleet status --all` lists them")
     emit(found[:limit], as_json, show_alerts)

@@ -69,7 +69,9 @@ def prepare_folder(folder: Path, name: str) -> Path:
 
 def load_membership(folder: Path) -> membership.Membership:
     member = membership.load(folder)
-    if member is not None:
+    if member and member.roster.role(member.identity.name) == "site":
+        raise UserError(f"{folder} belongs to the site {member.identity.name}; give the aggregator's --dir")
+    if member:
         return member
     if (folder / membership.FOLDER / membership.SIGNING_KEY).exists():
         raise UserError(f"{folder} has joined no fleet yet; run `gridagent aggregator join` with its bundle")

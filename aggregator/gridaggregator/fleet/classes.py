@@ -26,7 +26,10 @@ def parse_class(text: str) -> DeviceClass:
             f"{seconds!r} is not an interval; write seconds with a decimal point, as in @0.5"
         ) from None
     try:
+        text.encode()
         return DeviceClass(name, _channels(layout.strip()), interval)
+    except UnicodeEncodeError:
+        raise UserError(f"{text!r} is not UTF-8; set the terminal to UTF-8, or use plain letters") from None
     except ValueError as error:
         raise UserError(str(error)) from None
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from gridagent.core.protocol.alerts import describe_class
+from gridagent.core.text import describe_class
 from gridagent.core.times import span
 from gridaggregator.overview.charts import digest, loss_chart
 from gridaggregator.overview.view import FleetView, MemberView, ago

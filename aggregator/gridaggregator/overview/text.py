@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import typer
 
 from gridagent.core.console import show_table
-from gridagent.core.protocol.alerts import describe_class
 from gridagent.core.protocol.reports import AlertReport
-from gridagent.core.text import printable
+from gridagent.core.text import describe_class, describe_others, printable
 from gridagent.core.times import iso
 from gridaggregator.overview.view import FleetView, ago
 from gridaggregator.rounds.status import some
@@ -67,7 +66,7 @@ def show_alerts(alerts: Sequence[AlertReport]) -> None:
             a.site,
             a.device,
             a.severity,
-            a.message + describe_class(a.event_class, a.confidence),
+            a.message + describe_others(a.channels, a.message) + describe_class(a.event_class, a.confidence),
         )
         for a in alerts
     ]

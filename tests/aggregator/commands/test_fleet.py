@@ -85,3 +85,16 @@ def test_a_mistake_gets_one_line_and_leaves_nothing_behind(cli, tmp_path, argume
     [line] = cli(*arguments, code=2).stderr.splitlines()
     assert complaint in line
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("aggregator", "backup", "a.zip", "--dir", "a"), "belongs to the site a"),
+        (("fleet", "class", "tap=oil:\udcb0C"), "is not UTF-8"),
+        (("fleet", "alerts", "--site", "s\udcfcd"), "is not a site"),
+    ],
+)
+def test_a_sites_folder_and_text_from_a_latin_1_terminal_are_named(cli, tmp_path, arguments, message):
+    Fleet(tmp_path, sites="a")
+    assert message in cli(*arguments, code=2).stderr

@@ -24,10 +24,3 @@ class Alert(msgspec.Struct, frozen=True, kw_only=True):
     message: str
     event_class: str | None = msgspec.field(default=None, name="class")
     confidence: float | None = None
-
-
-def describe_class(event_class: str | None, confidence: float | None) -> str:
-    """What follows an alert's message, for people."""
-    if event_class is None:
-        return ""
-    return f" [{event_class}]" if confidence is None else f" [{event_class}, {confidence:.0%}]"

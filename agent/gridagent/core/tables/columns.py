@@ -9,11 +9,12 @@ import polars as pl
 
 from gridagent.core.errors import UserError
 from gridagent.core.tables.header import Header
-from gridagent.core.tables.names import is_label_name, is_time_name, plain_name, unit_in
+from gridagent.core.tables.names import is_identifier_name, is_label_name, is_time_name, plain_name, unit_in
 from gridagent.core.tables.numbers import NumberReader, are_numbers, blank_out, decimal_marks
 from gridagent.core.tables.options import ReadOptions
 
 _SAMPLE = 500
+_NINES = (-999, -999.9, -999.99, -9999, -9999.9, -9999.99, -99999, -999999)
 
 
 def place_of(name: str, names: Sequence[str]) -> int | None:
@@ -34,7 +35,7 @@ class Column:
 
     def __init__(self, place: int, header: Header, options: ReadOptions) -> None:
         self.place, self.name = place, header.names[place]
-        self._given, self._unit = header.given[place], header.units[place]
+        self.given, self._unit = header.given[place], header.units[place]
         self._has_header = any(header.given)
         self._missing = options.missing or ()
         self.chosen = any(place_of(name, header.names) == place for name in options.channels or ())
@@ -50,7 +51,9 @@ class Column:
     def inspect(self, cells: pl.Series) -> Counter[str]:
         """Look at a block before it is added. Returns the decimal marks that it proves."""
         if self.numeric is None and cells.dtype == pl.String:
-            if cells.cast(pl.Float64, strict=False).count() * 2 > cells.count():
+            if is_identifier_name(self.given) and cells.str.contains("^[0-9]{16}").any():
+                self.numeric = False  # a float would lose the digits that tell two meters apart
+            elif _as_floats(cells).count() * 2 > cells.count():
                 self.numeric = True
             elif len(filled := blank_out(cells.drop_nulls(), self._missing).drop_nulls()):
                 self.numeric = are_numbers(filled.gather_every(len(filled) // _SAMPLE + 1))
@@ -65,13 +68,14 @@ class Column:
 
     def add(self, cells: pl.Series, lines: pl.Series, usual_decimal: str | None) -> None:
         if self.numeric is False:
-            self._text.append(cells.cast(pl.String, strict=False).str.strip_chars().cast(pl.Categorical))
+            text = cells.cast(pl.String, strict=False).str.strip_chars().str.replace_all("\xa0", " ")
+            self._text.append(text.cast(pl.Categorical))
         elif self.numeric:
             self._floats.frombytes(self.reader.read(cells, lines, usual_decimal).to_numpy().tobytes())
         else:
             self._floats.frombytes(np.full(len(cells), np.nan).tobytes())
 
-    def finish(self) -> pl.Series:
+    def finish(self, notes: list[str]) -> pl.Series:
         """All its cells: floats with null for no reading, or text.
 
         Named by its place, since polars would take a name such as `^a$` for a pattern.
@@ -80,14 +84,27 @@ class Column:
         if self.numeric is False:
             empty = pl.Series([None] * len(floats), dtype=pl.Categorical)
             return pl.concat([empty, *self._text]).alias(str(self.place))
-        marks = pl.Series(self._missing, dtype=pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)
-        floats[np.isinf(floats) | np.isin(floats, marks.to_numpy())] = np.nan
+        marks = _as_floats(pl.Series(self._missing, dtype=pl.String)).to_numpy() if self._missing else ()
+        floats[np.isinf(floats) | np.isin(floats, marks)] = np.nan
+        lowest = np.fmin.reduce(floats, initial=0.0)
+        if lowest in _NINES and not ((floats > lowest) & (floats < lowest / 10)).any():
+            floats[floats == lowest] = np.nan
+            notes.append(f"{self.name}: read {lowest:g} as missing, since no reading comes near it.")
         return pl.Series(str(self.place), floats, nan_to_null=True)
 
     def is_channel(self, cells: pl.Series) -> bool:
-        if self.chosen:
-            return True
-        if not self.numeric or not cells.count() or is_label_name(self._given) or is_time_name(self._given):
+        if not self.numeric or not cells.count() or is_label_name(self.given) or is_time_name(self.given):
             return False
-        unnamed_row_numbers = self._has_header and not self._given and (cells.diff() >= 1).all()
+        if is_identifier_name(self.given) and (cells % 1 == 0).all():
+            return False
+        unnamed_row_numbers = (
+            self._has_header
+            and self.name.startswith("column_")
+            and not self.given
+            and (cells.diff() >= 1).all()
+        )
         return not unnamed_row_numbers
+
+
+def _as_floats(cells: pl.Series) -> pl.Series:
+    return cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)

@@ -18,7 +18,10 @@ def clock_times(
     dates = parts.select("a", "b", "c").drop_nulls().unique(maintain_order=True)
     order = order or _choose(dates, parts["seconds"].n_unique() > 1, example, notes)
     days = parts.select("a", "b", "c").join(
-        dates.with_columns(day=_days(dates, order)), on=["a", "b", "c"], how="left", maintain_order="left"
+        dates.with_columns(day=_unswapped(dates, order, notes)),
+        on=["a", "b", "c"],
+        how="left",
+        maintain_order="left",
     )
     return (days["day"].cast(pl.Float64) * 86_400 + parts["seconds"]).to_numpy()
 
@@ -30,6 +33,18 @@ def _days(dates: pl.DataFrame, order: str) -> pl.Series:
 
     year_first = pl.col("a") >= 100
     return dates.select(pl.when(year_first).then(read(*"abc")).otherwise(read(*_ORDERS[order]))).to_series()
+
+
+def _unswapped(dates: pl.DataFrame, order: str, notes: list[str]) -> pl.Series:
+    """A spreadsheet set to the other order makes wrong dates of days 1 to 12, and leaves the rest as text."""
+    days, made = _days(dates, order), dates["a"] >= 100
+    if made.all() or not made.any() or (dates[_ORDERS[order][2]].filter(~made) <= 12).any():
+        return days
+    turned = _days(dates.with_columns(b="c", c="b"), order).zip_with(made, days)
+    if turned.has_nulls() or days.has_nulls() or np.ptp(turned.to_numpy()) >= np.ptp(days.to_numpy()):
+        return days
+    notes.append("Swapped day and month back in the dates that a spreadsheet had converted.")
+    return turned
 
 
 def _choose(dates: pl.DataFrame, within_days: bool, example: str, notes: list[str]) -> str:

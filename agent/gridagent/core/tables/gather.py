@@ -11,6 +11,7 @@ from gridagent.core.errors import UserError
 from gridagent.core.tables.cells import Grid, check_size
 from gridagent.core.tables.columns import Column, no_such_column, place_of
 from gridagent.core.tables.header import Header
+from gridagent.core.tables.names import words
 from gridagent.core.tables.numbers import ANY_SPELLING
 from gridagent.core.tables.options import ReadOptions
 from gridagent.core.tables.timeline import Timeline
@@ -18,6 +19,8 @@ from gridagent.core.tables.timeline import Timeline
 _SUMMARY = (
     r"(?i)^\s*(?:(?:grand )?totals?|sum|summe|gesamt\w*|average|mean|mittelwert|(?:min|max)(?:imum)?)\b"
 )
+
+_FOOTER = 30  # rows
 
 
 @dataclass
@@ -39,8 +42,10 @@ def gather(grid: Grid, header: Header, options: ReadOptions, notes: list[str]) -
     timeline = _timeline(first[0], header, options)
     places = (p for p in range(len(header.names)) if timeline is None or p not in timeline.columns)
     found = Gathered(timeline, [Column(place, header, options) for place in places])
+    trailing = 0
     for block, lines in chain([first], blocks):
-        kept = _timed(block, lines, timeline) if timeline else _not_summaries(block, header)
+        kept = _timed(block, lines, timeline, header) if timeline else _not_summaries(block, header)
+        trailing = len(kept) - 1 - kept.arg_true()[-1] if kept.any() else trailing + len(kept)
         if not kept.all():
             found.first_skipped = found.first_skipped or lines.filter(~kept)[0]
             found.skipped += int((~kept).sum())
@@ -52,7 +57,7 @@ def gather(grid: Grid, header: Header, options: ReadOptions, notes: list[str]) -
         _add(found, block, lines, grid.separator)
     if not (timeline or found.rows):
         raise UserError("no row holds readings; check --separator and --header-row")
-    if timeline and (found.skipped > max(5, found.rows // 10) or not found.rows):
+    if timeline and (found.skipped - min(trailing, _FOOTER) > max(5, found.rows // 10) or not found.rows):
         raise UserError(
             f"{found.skipped:,} rows have no time that can be read, the first on line {found.first_skipped}; "
             "set --time-column or --time-format"
@@ -72,12 +77,18 @@ def _filled_rows(grid: Grid, header: Header) -> Iterator[tuple[pl.DataFrame, pl.
     for block in grid.blocks(header.first_line, width):
         lines, block = block["line"], block.drop("line")
         block = block.with_columns(pl.selectors.by_dtype(pl.Categorical, pl.Enum).cast(pl.String))
-        for cells in block.get_columns()[width:]:
-            if cells.count() and len(stray := (cells.cast(pl.String).str.strip_chars() != "").arg_true()):
+        for cells in block[:, width:].iter_columns():
+            stray = (cells.cast(pl.String).str.strip_chars() != "").fill_null(False)
+            if not stray.any():
+                continue
+            numbers = pl.sum_horizontal(pl.all().cast(pl.String).str.contains(r"^\s*[-+]?[0-9]"))
+            if len(wide := lines.filter(stray & (block.select(numbers).to_series() > 1))):
                 raise UserError(
-                    f"line {lines[stray[0]]} has more than {width} cells, so its readings cannot be told "
+                    f"line {wide[0]} has more than {width} cells, so its readings cannot be told "
                     "apart; quote cells that hold the separator, or set --separator"
                 )
+            # The others are sentences with commas in them.
+            block = block.with_columns(pl.when(~stray).then(pl.exclude(block.columns[0])).name.keep())
         block = block[:, :width]
         # Only rows that start or end with nothing need a closer look.
         if block[:, 0].null_count() or block[:, -1].null_count():
@@ -102,12 +113,13 @@ def _timeline(block: pl.DataFrame, header: Header, options: ReadOptions) -> Time
     return timeline if timeline.columns else None
 
 
-def _timed(block: pl.DataFrame, lines: pl.Series, timeline: Timeline) -> pl.Series:
+def _timed(block: pl.DataFrame, lines: pl.Series, timeline: Timeline, header: Header) -> pl.Series:
     """Rows with no time are totals and footers, unless they hold readings and what was meant as a time."""
     timed = timeline.add(block, lines)
     if timed.all():
         return timed
     text = block.filter(~timed).select(pl.all().cast(pl.String, strict=False).str.strip_chars())
+    _check_names(text, lines.filter(~timed), header, timeline.columns[0])
     when = [text.columns[place] for place in timeline.columns]
     spelled = text.select(pl.concat_str(when, separator=" ", ignore_nulls=True)).to_series()
     digits = pl.any_horizontal(pl.lit(False), pl.exclude(when).str.contains("[0-9]"))
@@ -118,6 +130,17 @@ def _timed(block: pl.DataFrame, lines: pl.Series, timeline: Timeline) -> pl.Seri
             "read; mend it, give its spelling with --time-format, or use --time-column none"
         )
     return timed
+
+
+def _check_names(untimed: pl.DataFrame, lines: pl.Series, header: Header, clock: int) -> None:
+    """Where files were joined, a header may come again, but the columns must stay what they were."""
+    again = (untimed[:, clock] == header.given[clock]).fill_null(False) & bool(header.given[clock])
+    for line, row in zip(lines.filter(again), untimed.filter(again).iter_rows(), strict=True):
+        for new, old in zip(row, header.given, strict=True):
+            if new and old and words(new) != words(old):
+                raise UserError(
+                    f"line {line} names the column {old!r} anew, as {new!r}; split the file there"
+                )
 
 
 def _has_number(block: pl.DataFrame) -> pl.Series:

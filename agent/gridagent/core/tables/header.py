@@ -36,6 +36,8 @@ def find_header(grid: Grid, header_row: int | None, notes: list[str]) -> Header:
     counts = Counter(kinds.values())
     data = max(counts, key=lambda row: counts[row] * sum(kind in _VALUES for kind in row), default=())
     if not any(kind in _VALUES for kind in data):
+        if next(iter(head.values()))[0].startswith(("{", "[", "<")):
+            raise UserError("it looks like JSON, XML or a web page; export or save it as CSV")
         raise UserError(f"found no readings in its first {HEAD_ROWS} lines; check the file and --separator")
     anchor = next(line for line, row in kinds.items() if row == data)
     headings = [line for line in kinds if line < anchor and _is_heading(head[line], data)]
@@ -66,8 +68,16 @@ def find_header(grid: Grid, header_row: int | None, notes: list[str]) -> Header:
             "set --separator or --header-row"
         )
     given = given + [""] * (len(data) - len(given))
-    units = head[unit_lines[0]] if unit_lines else []
+    units = max([[], *(head[line] for line in unit_lines)], key=_count_units)
     return _name(given, units, head.get(names_line - 1, []), max([names_line, *unit_lines]) + 1, notes)
+
+
+def _names_time(cell: str) -> bool:
+    return is_time_name(cell) and not is_unit(cell)
+
+
+def _count_units(row: list[str]) -> int:
+    return sum(is_unit(cell) for cell in row if cell.lower() != "min")  # more often a minimum
 
 
 def _fits(row: tuple[Kind, ...], data: tuple[Kind, ...]) -> bool:
@@ -93,22 +103,40 @@ def _is_heading(row: list[str], data: tuple[Kind, ...]) -> bool:
 def _names_and_units(
     head: dict[int, list[str]], headings: list[int], data: tuple[Kind, ...]
 ) -> tuple[int, list[int]]:
-    """The last heading holds the names, unless it only describes the heading right above it."""
+    """The names are in the last heading that names the time and tells all columns of numbers apart.
+
+    With no such heading they are in the last one, unless it only describes the heading right above it.
+    """
+
+    def names_all(row: list[str]) -> bool:
+        pairs = list(zip_longest(row, data, fillvalue=""))
+        timed = any(kind == Kind.STAMP and _names_time(cell) for cell, kind in pairs)
+        cells = [cell for cell, kind in pairs if kind == Kind.NUMBER]
+        return timed and len({cell for cell in cells if kind_of(cell) == Kind.TEXT}) == len(cells)
 
     def describes(row: list[str], above: list[str]) -> bool:
         pairs = list(zip(row, data, strict=False))
-        if any(kind == Kind.STAMP and is_time_name(cell) and not is_unit(cell) for cell, kind in pairs):
+        if any(kind == Kind.STAMP and _names_time(cell) for cell, kind in pairs):
             return False
         cells = [cell for cell, kind in pairs if kind == Kind.NUMBER and cell]
+        if any(
+            kind == Kind.NUMBER and cell and not name
+            for (cell, kind), name in zip(pairs, above, strict=False)
+        ):
+            return False  # what stands above spans several columns
         filled = [sum(map(bool, cells)) for cells in (above, row)]
         repetitive = len(set(cells)) * 2 <= len(cells) and len(set(above)) > len(set(row))
         return filled[0] >= filled[1] and (repetitive or sum(map(is_unit, cells)) * 2 >= len(cells))
 
     if not headings:
         return 0, []
-    line = headings[-1]
+    line = top = headings[-1]
+    while top - 1 in headings and not names_all(head[top]):
+        top -= 1
     while line - 1 in headings and describes(head[line], head[line - 1]):
         line -= 1
+    if names_all(head[top]) and not any(map(_names_time, head[line])):
+        line = top
     return line, [below for below in headings if below > line]
 
 
@@ -120,7 +148,7 @@ def _name(given: list[str], units: list[str], groups: list[str], first: int, not
         group = ""
         for place, (name, above) in enumerate(zip_longest(given, groups[: len(given)], fillvalue="")):
             group = _tidy(above) or group
-            names[place] = name and f"{group} {name}".strip()
+            names[place] = f"{group} {name}".strip() if name else _tidy(above)
     taken: dict[str, None] = {}
     for place, name in enumerate(names, start=1):
         unique = name or f"column_{place}"
@@ -129,7 +157,9 @@ def _name(given: list[str], units: list[str], groups: list[str], first: int, not
             notes.append(f"Column {place} repeats the name {name!r}, so it is called {unique!r}.")
         taken[unique] = None
     stated = [_tidy(unit).strip("[]()") for unit in units] + [""] * len(names)
-    return Header(list(taken), [unit if unit != "-" else "" for unit in stated[: len(names)]], given, first)
+    return Header(
+        list(taken), [unit if unit.strip("-") else "" for unit in stated[: len(names)]], given, first
+    )
 
 
 def _tidy(name: str) -> str:

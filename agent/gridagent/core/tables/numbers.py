@@ -4,6 +4,7 @@ Most spellings can be read cell by cell. `1,234` and `1.234` cannot: they follow
 other cells in their column, else of the rest of the file.
 """
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -19,6 +20,7 @@ _UNSIGNED = rf"(?:{_DIGITS}(?:[.,][0-9]*)?|[.,][0-9]+)(?:e[-+]?[0-9]+)?"
 _UNIT = r"[%°€$£]\S{0,6}|[a-zμω][a-z/]{0,6}[23]?"
 _SPELLING = rf"[(]?{_SIGN}?[€$£]?{_UNSIGNED}[-)]?"
 ANY_SPELLING = rf"{_SPELLING}(?: ?(?:{_UNIT}))?|true|false|[-+]?inf(?:inity)?"
+BARE_NUMBER = "^-?[0-9]*[.,]?[0-9]*$"
 
 _TIME_OF_DAY = r"(?i)^[0-9]{1,2}(?:\.[0-9]{2})? ?[ap]m$"
 _AMBIGUOUS = r"^-?[1-9][0-9]{0,2}[.,][0-9]{3}$"
@@ -27,6 +29,8 @@ _GROUPED = {
     "comma": r"^-?(?:[0-9]*,[0-9]*(?:e[-+]?[0-9]+)?|[1-9][0-9]{0,2}(?:\.[0-9]{3})+(?:,[0-9]*)?)$",
 }
 _SAMPLE = 500
+_PREFIXED = re.compile("([mkMG]?)(V|A|Wh?|VAh?|(?:var|VAr|VAR)h?|Hz)")
+_POWERS = {"m": -3, "": 0, "k": 3, "M": 6, "G": 9}
 
 
 def blank_out(cells: pl.Series, missing: Sequence[str]) -> pl.Series:
@@ -49,7 +53,8 @@ def decimal_marks(cells: pl.Series) -> Counter[str]:
     cells = cells.filter(cells.str.contains("[.,]"))
     if cells.is_empty():
         return Counter()
-    cells = _plain(cells.str.strip_chars().str.normalize("NFKC")).str.replace(f"(?i) ?(?:{_UNIT})$", "")
+    if not cells.str.contains(BARE_NUMBER).all():
+        cells = _plain(cells.str.strip_chars().str.normalize("NFKC")).str.replace(f"(?i) ?(?:{_UNIT})$", "")
     certain = cells.filter(~cells.str.contains(_AMBIGUOUS))
     return +Counter({mark: int(certain.str.contains(form).sum()) for mark, form in _GROUPED.items()})
 
@@ -79,7 +84,8 @@ class NumberReader:
 
     def _read_slowly(self, raw: pl.Series, lines: pl.Series, mark: str | None, rows: int) -> pl.Series:
         cells = blank_out(raw, self._missing)
-        text = _plain(self._strip_unit(cells, lines, rows))
+        bare, scale = self._strip_unit(cells, lines, rows)
+        text = _plain(bare)
         ambiguous = text.str.contains(_AMBIGUOUS)
         if mark is None and ambiguous.any():
             row = ambiguous.arg_true()[0]
@@ -101,21 +107,37 @@ class NumberReader:
         if len(failed) and not self.unreadable:
             self.example = f"{raw[failed[0]][:40]!r} on line {lines[failed[0]]}"
         self.unreadable += len(failed)
-        return values
+        return values * scale
 
-    def _strip_unit(self, cells: pl.Series, lines: pl.Series, rows: int) -> pl.Series:
-        """Take off a unit that most cells carry. In a few cells it is a slip, and leaves them unreadable."""
+    def _strip_unit(self, cells: pl.Series, lines: pl.Series, rows: int) -> tuple[pl.Series, pl.Series | int]:
+        """Take off a unit that most cells carry. In a few cells it is a slip, and leaves them unreadable.
+
+        Also returns what brings each cell to the column's first unit.
+        """
         units = cells.str.extract(f"(?i)^{_SPELLING} ?({_UNIT})$")
         units = units.set(units.str.contains("^[eE][23]$").fill_null(False), None)  # an exponent
         if not self.unit and units.count() * 2 <= rows:
-            return cells
+            return cells, 1
         self.unit = self.unit or units.drop_nulls()[0]
-        if len(other := (units != self.unit).arg_true()):
-            raise UserError(
-                f"line {lines[other[0]]}: {self.name!r} changes from {self.unit} to {units[other[0]]}; "
-                "convert it to one unit, or leave it out with --ignore"
-            )
-        return cells.str.strip_suffix(self.unit).str.strip_chars_end()
+        scales = {
+            unit: unit_ratio(unit, self.unit, self.name, f"line {lines[units.index_of(unit) or 0]}")
+            for unit in units.drop_nulls().unique(maintain_order=True)
+        }
+        bare = pl.select(pl.lit(cells).str.strip_suffix(pl.lit(units).fill_null(""))).to_series()
+        return bare.str.strip_chars_end(), units.replace_strict(scales, default=1.0, return_dtype=pl.Float64)
+
+
+def unit_ratio(unit: str, first: str, channel: str, where: str) -> float:
+    """How many of a channel's `first` unit make one `unit`: dashboards go from W to kW as a reading grows."""
+    if unit == first:
+        return 1.0
+    new, old = _PREFIXED.fullmatch(unit), _PREFIXED.fullmatch(first)
+    if not (new and old and new[2] == old[2]):
+        raise UserError(
+            f"{where}: {channel!r} changes from {first} to {unit}; "
+            "convert it to one unit, or leave it out with --ignore"
+        )
+    return 10.0 ** (_POWERS[new[1]] - _POWERS[old[1]])
 
 
 def _read_quickly(cells: pl.Series, mark: str | None) -> pl.Series:

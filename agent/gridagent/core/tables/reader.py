@@ -24,6 +24,7 @@ from gridagent.core.tables.gather import Gathered, count, gather
 from gridagent.core.tables.header import find_header
 from gridagent.core.tables.names import is_time_name
 from gridagent.core.tables.options import ReadOptions
+from gridagent.core.tables.quality import in_one_unit, marked_bad, qualifiers, unit_column
 from gridagent.core.tables.series import find_series, in_time_order, merge_repeats, name_series, spread
 from gridagent.core.tables.table import Table
 from gridagent.core.tables.text import open_text
@@ -73,9 +74,12 @@ def _assemble(found: Gathered, options: ReadOptions, keep_repeats: bool, notes: 
     values = np.empty((found.rows, len(names)), order="F")
     channels: dict[str, str] = {}
     labels: dict[str, pl.Series] = {}
-    for column in found.columns:
-        cells = column.finish()
-        if column.name in ignored or not column.is_channel(cells):
+    qualifying = qualifiers([column.given for column in found.columns])
+    for place, column in enumerate(found.columns):
+        cells = column.finish(notes)
+        if column.name in ignored or not (
+            column.chosen or (place not in qualifying and column.is_channel(cells))
+        ):
             if cells.count() or not column.name.startswith("column_"):
                 labels[column.name] = cells
             continue
@@ -86,6 +90,16 @@ def _assemble(found: Gathered, options: ReadOptions, keep_repeats: bool, notes: 
             notes.append(f"{column.name}: read {unreadable} as missing, such as {column.reader.example}.")
     if not channels:
         raise UserError("no column holds readings; name one with --channel, or check --separator")
+    for verdict, judged in ((names[p], names[of]) for p, of in qualifying.items() if of is not None):
+        if (
+            verdict in labels.keys() - ignored
+            and judged in channels
+            and (bad := marked_bad(labels[verdict])).any()
+        ):
+            values[bad, list(channels).index(judged)] = np.nan
+            notes.append(
+                f"{judged}: read {count(int(bad.sum()), 'cell')} as missing, which {verdict} marks as bad."
+            )
     if labels:
         notes.append(f"Not channels: {', '.join(labels)}.")
     units = {name: unit for name, unit in channels.items() if unit}
@@ -111,17 +125,18 @@ def _arrange(
     notes: list[str],
 ) -> Table:
     clock = timeline.clock(notes)
-    keys = find_series(labels, clock)
+    keys = find_series(labels, clock, table.channels)
     series = name_series([labels[name] for name in keys]) if keys else None
     groups = np.zeros(len(clock), np.uint32) if series is None else series.rank("dense").to_numpy()
-    times, zone = timeline.utc(clock, groups, notes)
+    times, zone = timeline.utc(clock, groups, table.values, notes)
     table = replace(table, times=times, zone=zone)
+    units = unit_column({name: cells for name, cells in labels.items() if name not in keys})
     if series is not None:
         notes.append(
             f"Spread the rows into channels by {' and '.join(keys)}; --ignore there keeps them as one."
         )
-        return spread(table, series, options.repeats, notes)
-    table = in_time_order(table)
+        return spread(table, series, units, options.repeats, notes)
+    table = in_time_order(in_one_unit(table, units, table.channels[0]))
     return table if keep_repeats else merge_repeats(table, options.repeats, notes)
 
 

@@ -28,12 +28,22 @@ TIME_OF_DAY = _CLOCK.replace("[:.]", ":", 1) + "(?: ?(?:-|\u2013|to|bis) ?[0-9]{
 _MONTHS = "jan,jän feb mar,mär,mrz apr may,mai jun jul aug sep oct,okt nov dec,dez"
 _MONTH_NUMBERS = {name: n for n, names in enumerate(_MONTHS.split(), start=1) for name in names.split(",")}
 # Abbreviations with a single meaning. Not CST, IST or BST, which several zones share.
-_HOURS_EAST = {
+HOURS_EAST = {
     "z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "mez": 1, "cest": 2, "mesz": 2, "eet": 2,
     "eest": 3, "edt": -4, "est": -5, "mdt": -6, "mst": -7, "pdt": -7, "aest": 10, "aedt": 11, "jst": 9,
 }  # fmt: skip
 _PLAIN = re.compile(r"(\d+)([-./])\d+\2\d+([ T])\d+:\d\d(:\d\d)?(\.\d+)?(Z|[-+]\d\d:?\d\d)?")
 _EXCEL_DAY_OF_1970 = 25_569
+_RESPELLINGS = {
+    r"^(\d{4})(\d\d)(\d\d)[t _:](\d\d):?(\d\d):?(\d\d)": "$1-$2-$3 $4:$5:$6",
+    r"^(\d{4})(\d\d)(\d\d)[t _:](\d\d):?(\d\d)": "$1-$2-$3 $4:$5",
+    r"^([a-z]{3} [a-z]{3}) +(\d+) (\d+:.*) (\d{4})$": "$1 $2 $4 $3",  # Thu Mar 14 15:30:00 UTC 2024
+    r"^(\d+:[0-9:.]+(?: ?[ap]m)?),? (\d+[-./]\d+[-./]\d+)$": "$2 $1",  # the time first
+    r"^(\d+[-./]\d+[-./]\d+[t ]\d\d?)$": "$1:00",
+    r"^((?:.* )?\d\d?) ?([ap]m)$": "$1:00 $2",
+    r"(:\d\d(?:\.\d+)? ?(?:z|(?:gmt)?[-+]\d\d:?\d\d))(?:\[| [a-z(]).*": "$1",  # an offset, then its name
+    r"(\d) \(([a-z]{3,4})\)": "$1 $2",
+}
 
 
 def match(cells: pl.Series, pattern: str) -> pl.Series:
@@ -41,9 +51,11 @@ def match(cells: pl.Series, pattern: str) -> pl.Series:
 
 
 def _tidy(cells: pl.Series) -> pl.Series:
-    compact = r"^([0-9]{4})([0-9]{2})([0-9]{2})[t _]([0-9]{2}):?([0-9]{2}):?([0-9]{2})"
-    cells = cells.str.strip_chars().str.normalize("NFKC").str.to_lowercase()
-    return cells.str.replace(compact, "${1}-${2}-${3} ${4}:${5}:${6}")
+    cells = cells.str.strip_chars().str.normalize("NFKC").str.to_lowercase().str.strip_prefix("'")
+    for pattern, usual in _RESPELLINGS.items():
+        if cells.str.contains(pattern := pattern.replace(r"\d", "[0-9]")).any():
+            cells = cells.str.replace(pattern, usual)
+    return cells
 
 
 def from_datetimes(times: pl.Series) -> pl.DataFrame:
@@ -133,6 +145,21 @@ def time_of_day(cells: pl.Series, zone_given: bool) -> pl.DataFrame:
     return _cut(cells, TIME_OF_DAY, zone_given).select(seconds=_seconds(), offset=_offset())
 
 
+def clock_digits(numbers: pl.Series) -> int:
+    """4 if these are times of day like 1530, 6 if like 153000, and else 0."""
+    whole = numbers.drop_nulls().to_numpy()
+    if not len(whole) or not 100 <= whole.max() <= 240_000 or (whole % 1).any():
+        return 0
+    if whole.min() < 0 or (whole % 100 >= 60).any() or (whole // 100 % 100 >= 60).any():
+        return 0
+    return 4 if whole.max() <= 2400 else 6
+
+
+def unpack_clock(numbers: pl.Series, digits: int) -> pl.Series:
+    text = numbers.cast(pl.Int64, strict=False).cast(pl.String).str.zfill(digits)
+    return text.str.replace_all("([0-9]{2})", "$1:").str.strip_suffix(":")
+
+
 def full_year(year: pl.Expr) -> pl.Expr:
     return pl.when(year >= 100).then(year).when(year >= 70).then(year + 1900).otherwise(year + 2000)
 
@@ -150,7 +177,7 @@ def _offset() -> pl.Expr:
     number = digits.cast(pl.Int32)
     size = pl.when(digits.str.len_bytes() <= 2).then(number * 60).otherwise(number // 100 * 60 + number % 100)
     stated = pl.when(pl.col("offset").str.starts_with("-")).then(-size).otherwise(size) * 60
-    named = pl.col("zone").replace_strict(_HOURS_EAST, default=None, return_dtype=pl.Int32) * 3600
+    named = pl.col("zone").replace_strict(HOURS_EAST, default=None, return_dtype=pl.Int32) * 3600
     return pl.coalesce(stated, named).cast(pl.Int32)
 
 
@@ -161,7 +188,7 @@ def _cut(cells: pl.Series, pattern: str, zone_given: bool) -> pl.DataFrame:
     if west.n_unique() > 2 or west.str.contains("^-(?:1[3-9]|2[0-4]):").any():
         groups = groups.with_columns(offset=pl.lit(None, pl.String))
     named = groups.filter(pl.col("offset").is_null())["zone"].drop_nulls()
-    unknown = named.filter(~named.is_in([*_HOURS_EAST, "uhr"]))
+    unknown = named.filter(~named.is_in([*HOURS_EAST, "uhr"]))
     if len(unknown) and not zone_given:
         raise UserError(f"the zone {unknown[0].upper()} is not known or not unique; name it with --timezone")
     return groups

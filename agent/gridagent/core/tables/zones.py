@@ -19,7 +19,7 @@ _WITH_SUMMER_TIME = (
 )  # fmt: skip
 
 
-def to_utc(clock: Times, zone: str, series: NDArray[np.uint32]) -> Times:
+def to_utc(clock: Times, zone: str, series: NDArray[np.uint32], empty: NDArray[np.bool_]) -> Times:
     """`clock` is in file order, and `series` tells apart the sequences that are interleaved in it."""
     if fixed := re.fullmatch(r"(?:UTC|GMT)?(?:([-+])(0?\d|1[0-4])(?::?([0-5]\d))?)?", zone, re.IGNORECASE):
         east = int(fixed[2] or 0) * _HOUR + int(fixed[3] or 0) * 60
@@ -29,6 +29,8 @@ def to_utc(clock: Times, zone: str, series: NDArray[np.uint32]) -> Times:
     in_old_time = _readings(clock - 1, zone)[0] + 1
     at_change = (clock % 60 == 0) & (np.isnan(early) | (in_old_time < early))
     early = np.where(at_change, in_old_time, early)
+    if (padding := np.isnan(early) & empty).any():  # some portals list the skipped hour, with no readings
+        early[padding] = _readings(clock[padding] + _HOUR, zone)[0]
     if np.isnan(early).any():
         raise UserError(
             f"{_show(clock[np.isnan(early)][0])} was skipped by the clocks in {zone}; "

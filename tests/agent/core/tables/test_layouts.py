@@ -41,6 +41,10 @@ FORMS = {
     "comments": "# logger 3\n# " + CLEAN,
     "units": HEADER + ",°C,A\n" + BODY,
     "units and aggregation": "TOA5,station,CR1000\n" + HEADER + "TS,degC,A\n,Avg,Avg\n" + BODY,
+    "units that are words": HEADER + "TS,Deg C,Amps\n,Min,Smp\n" + BODY,
+    "descriptions and ranges": HEADER + "Description,Top oil,Load\nUnits,°C,A\nMax,120,400\n" + BODY,
+    "many statistics": CLEAN + BODY * 2 + "Statistic,1,2\n" * 7,
+    "a sentence with commas": CLEAN + "Given as is, with no warranty, express or implied, by us, 2024\n",
     "groups": ",Transformer,\n" + CLEAN,
     "blank rows": HEADER + "\n" + ROWS[0] + ",,\n  \n" + ROWS[1] + ROWS[2] + "\n\n",
     "quoted blank rows": HEADER + '"","",""\n' + BODY.replace("2024-03-14", "14.03.2024"),
@@ -157,6 +161,19 @@ def test_unusual_names_are_still_the_names(tmp_path, header, names):
     assert read(tmp_path, f"{header}\n{BODY}").channels == names
 
 
+def test_a_name_merged_over_both_heading_rows_is_kept(tmp_path):
+    content = "Time,U,,I,,Frequency\n,L1,L2,L1,L2,\n2024-03-14,1,2,3,4,50\n"
+    assert read(tmp_path, content).channels == ("U L1", "U L2", "I L1", "I L2", "Frequency")
+
+
+def test_fractions_are_readings_under_any_identifiers_name(tmp_path):
+    assert read(tmp_path, "Line,Phase,Record\n400.2,230.5,1\n401,231,2\n").channels == ("Line", "Phase")
+
+
+def test_channels_may_each_repeat_the_same_times(tmp_path):
+    assert read(tmp_path, "a,U,b,I\n2024-03-14 10:00,1,2024-03-14 10:00,2\n").channels == ("U", "I")
+
+
 def test_labels_are_kept_apart_and_follow_their_rows(tmp_path):
     content = "time,v,anomaly,marker,spare\n2024-01-02,1,1,Attack,\n2024-01-01,2,0,,\n"
     table = read(tmp_path, content)
@@ -197,6 +214,10 @@ def test_tags_with_times_of_their_own_become_channels_but_a_replaced_meter_does_
         (HEADER, {}, "no readings"),
         (CLEAN + "2024-03-14 10:45,1,5,6\n", {}, "line 5 has more than 3 cells"),
         (CLEAN + '2024-03-14 10:45,"1,5\n' + BODY, {}, "line 5 has a quote"),
+        (CLEAN + "time,I,Öl °C\n2024-03-14 10:45,6,20\n", {}, "line 5 names the column 'Öl °C' anew"),
+        ("a,U,b,I\n2024-03-14 10:00,1,2024-03-14 10:07,2\n", {}, "line 2: 'I' has times of its own"),
+        ("day,period,v\n" + "".join(f"2024-01-01,{n},{n}\n" for n in range(48)), {}, "--time-column none"),
+        ('[\n{"time": "2024-03-14", "v": 1}\n]', {}, "JSON"),
         ("kWh\n1,5\n2,5\n", {}, "--separator"),
         ("time,v\n" + "".join(f"2024-01-0{n // 2 + 1},{n}\n" for n in range(8)), {}, "--repeats"),
         (CLEAN, {"channels": ["U"]}, "--channel 'U' names no column; there are Öl °C, I"),
@@ -258,7 +279,7 @@ def test_portal_exports_need_no_option(shared_data, name, rows, start, end, firs
     [
         ("ett/ETTh1.csv", ",", 1, range(1, 8)),
         ("transformer/CurrentVoltage.csv", ",", 1, range(1, 11)),
-        ("skab/valve1/0.csv", ";", 1, range(1, 9)),
+        ("skab/valve1/1.csv", ";", 1, range(1, 9)),
         ("sgah/3-data.csv", ",", 0, range(6)),
         ("msu-ornl-layout/rows.csv", ",", 1, range(128)),
         ("simbench/profiles_hourly_2016.csv", ",", 1, range(1, 39)),

@@ -67,11 +67,16 @@ def test_a_stated_marker_is_missing(tmp_path):
     assert column(numbers(tmp_path, ["-9999.0", "1.5", "OFF"], missing=["-9999", "off"])) == [None, 1.5, None]
 
 
-def test_a_unit_in_the_cells_is_taken_off_but_must_not_change(tmp_path):
-    table = numbers(tmp_path, ["1,5 kW", "2kW"])
-    assert (column(table), table.units) == ([1.5, 2], {"x": "kW"})
-    with pytest.raises(UserError, match="line 3: 'x' changes from kW to W"):
-        numbers(tmp_path, ["1,5 kW", "900 W"])
+def test_nines_are_missing_unless_readings_come_near_them(tmp_path):
+    assert column(numbers(tmp_path, ["-3", "-9999", "20"])) == [-3, None, 20]
+    assert column(numbers(tmp_path, ["-700", "-999", "20"])) == [-700, -999, 20]
+
+
+def test_a_unit_in_the_cells_is_taken_off_and_only_its_prefix_may_change(tmp_path):
+    table = numbers(tmp_path, ["1,5 kW", "2kW", "500 W", "3 MW", "4"])
+    assert (column(table), table.units) == ([1.5, 2, 0.5, 3000, 4], {"x": "kW"})
+    with pytest.raises(UserError, match="line 3: 'x' changes from kW to kWh"):
+        numbers(tmp_path, ["1,5 kW", "9 kWh"])
 
 
 @settings(max_examples=40)

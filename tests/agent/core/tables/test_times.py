@@ -33,6 +33,15 @@ def times(folder, cells, **options):
         "Thu, March 14th, 2024 3:30 p.m.",
         "14.03.2024 15:30 - 14.03.2024 15:45",
         "20240314T153000Z",
+        "20240314:1530",
+        "'2024-03-14 15:30",
+        "15:30:00 14/03/2024",
+        "Thu Mar 14 16:30:00 CET 2024",
+        "Thu Mar 14 2024 16:30:00 GMT+0100 (Central European Standard Time)",
+        "2024-03-14T16:30:00+01:00[Europe/Vienna]",
+        "2024-03-14 15:30:00 +0000 UTC",
+        "14/03/2024 16:30:00 (CET) - 14/03/2024 16:45:00 (CET)",
+        "14.03.2024 16:30 - 14.03.2024 16:45 (CET/CEST)",
         "202403141530",
         "1710430200",
         "1710430200000",
@@ -51,6 +60,11 @@ def test_spellings_of_one_moment(tmp_path, cell):
         "Datum;Zeit;x\n14.03.2024;23:45;1\n;24:00;2\n",
         "Time;Date;x\n11:45 PM;3/14/2024;1\n12:00 AM;3/15/2024;2\n",
         "Date;Period;x\n20240314;23:45-24:00;1\n20240315;00:00-00:15;2\n",
+        "Date;Time;x\n14/03/2024;23.45.00;1\n15/03/2024;00.00.00;2\n",
+        "Date;Time;x\n20240314;2345;1\n20240314;2400;2\n",
+        "Date;Time;x\n20240314;234500;1\n20240314;240000;2\n",
+        "Date;Time;AM/PM;x\n3/14/2024;11:45;PM;1\n3/15/2024;12:00;AM;2\n",
+        "Time;tz_cd;x\n2024-03-14 19:45;EDT;1\n2024-03-14 20:00;EDT;2\n",
         "Year;Month;Day;Hour;Minute;x\n2024;3;14;23;45;1\n2024;3;15;0;0;2\n",
         "End;Start;x\n15.03.2024 00:00;14.03.2024 23:45;1\n15.03.2024 00:15;15.03.2024 00:00;2\n",
     ],
@@ -60,7 +74,41 @@ def test_a_time_may_be_spread_over_columns(tmp_path, content):
     assert (stamps(table), table.channels) == (["2024-03-14T23:45:00Z", "2024-03-15T00:00:00Z"], ("x",))
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Date,Hour Ending,x\n3/14/2024,23,1\n,24,2\n",
+        "Date,Time,x\n3/14/2024,11 PM,1\n3/15/2024,12 AM,2\n",
+        "Time,x\n2024-03-14 23,1\n2024-03-15 00,2\n",
+        "t_stamp,x\n1710457200000,1\n1710460800000,2\n",
+        "MTU (CET/CEST),x\n15.03.2024 00:00,1\n15.03.2024 01:00,2\n",
+        '"Date Time, GMT-05:00",x\n2024-03-14 18:00,1\n2024-03-14 19:00,2\n',
+    ],
+)
+def test_spellings_of_whole_hours(tmp_path, content):
+    table = read(tmp_path, content)
+    assert (stamps(table), table.channels) == (["2024-03-14T23:00:00Z", "2024-03-15T00:00:00Z"], ("x",))
+
+
+@pytest.mark.parametrize(("name", "hour"), [("Time (UTC)", 12), ("Time (UTC+1)", 10), ("Time", 10)])
+def test_the_zone_in_a_name_beats_the_option_unless_it_is_a_bare_offset(tmp_path, name, hour):
+    table = read(tmp_path, f"{name},x\n2024-07-01 12:00,1\n", timezone="Europe/Vienna")
+    assert (stamps(table), table.zone) == ([f"2024-07-01T{hour}:00:00Z"], "Europe/Vienna")
+
+
+def test_the_skipped_hour_may_be_listed_without_readings(tmp_path):
+    rows = "".join(f"31.03.2024 {row}\n" for row in ["01:30,1", "02:00,", "02:30,", "03:00,2", "03:30,3"])
+    table = read(tmp_path, "MTU (CET/CEST),x\n" + rows)
+    assert (column(table), set(np.diff(table.times))) == ([1, 2, 3], {1800})
+
+
+def test_dates_that_a_spreadsheet_took_the_wrong_way_round_are_turned_back(tmp_path):
+    assert times(tmp_path, ["2024-11-03", "2024-12-03", "13/03/2024"]).interval == 86_400
+    assert times(tmp_path, ["2024-03-11", "2024-03-12", "13/03/2024"]).interval == 86_400
+
+
 def test_fractions_of_a_second_survive(tmp_path):
+    assert read(tmp_path, "Time,Millitm,x\n2024-03-14 10:00,0,1\n2024-03-14 10:00,20,2\n").interval == 0.02
     assert times(tmp_path, ["1.3.2024 0:00:00,02", "1.3.2024 0:00:00,04"]).interval == 0.02
 
 

@@ -31,6 +31,9 @@ from gridagent.store.series import Origin
 log = logging.getLogger(__name__)
 
 RECENT_ROWS = 32
+LEAD_IN_ROWS = 256
+# Shared among the devices that alert, so that a restart stays quick and small.
+MAX_REPLAY_ROWS, MAX_REPLAY_VALUES = 50_000, 1_000_000
 
 
 class Post:
@@ -58,6 +61,12 @@ class Post:
             slot = self._recent[self._count % RECENT_ROWS]
             slot[0], slot[1:] = at, row
             self._count += 1
+
+    def resume(self, stored: History) -> None:
+        self.remember(stored.times, stored.values)
+        if self.next_model:
+            self.watch.set_model(self.next_model, stored)
+            self.next_model = None
 
     def take_model(self) -> None:
         if self.next_model:
@@ -92,7 +101,7 @@ class Detector:
         self._recorder, self._worker, self._later = recorder, worker, later
         self._last: Refresh | None = None
         self._backoff = Backoff()
-        self._resume()
+        self._resume(open_alerts)
 
     @property
     def name(self) -> str:
@@ -176,24 +185,35 @@ class Detector:
         for post in self.posts:
             post.next_model = model
 
-    def _resume(self) -> None:
-        with suppress(DatabaseError, UserError), closing(Readings(self.config.data_dir)) as readings:
-            for post in self.posts:
-                post.remember(*readings.newest(post.seat.series, RECENT_ROWS))
+    def _resume(self, open_alerts: Sequence[Alert]) -> None:
         try:
             if stored := models.load(self.config.data_dir, self.group.key, StoredModel):
                 self._use(_open(stored.model))
                 self._last = stored.refresh
-                for post in self.posts:
-                    device, origins = post.seat.device, post.seat.origins
-                    if not all(map(Origin.agrees, origins, stored.refresh.origins.get(device, ()))):
-                        log.info("%s is read in a new way, so its old limits no longer hold", device)
-                        post.next_model = None
-                        del self._last.rows[device]
         except UserError as error:
             log.warning("the detector of %s is trained anew: %s", self.name, error)
+        alerting = {alert.device for alert in open_alerts if alert.kind == "anomaly"}
         for post in self.posts:
+            seat = post.seat
+            if self._last and not all(
+                map(Origin.agrees, seat.origins, self._last.origins.get(seat.device, ()))
+            ):
+                log.info("%s is read in a new way, so its old limits no longer hold", seat.device)
+                post.next_model = None
+                del self._last.rows[seat.device]
+            with suppress(DatabaseError, UserError), closing(Readings(self.config.data_dir)) as readings:
+                post.resume(History(*readings.newest(seat.series, self._rows_to_replay(post, len(alerting)))))
             post.take_model()
+
+    def _rows_to_replay(self, post: Post, alerting: int) -> int:
+        """An open anomaly ends when its channels are back at their earlier level, so that is replayed."""
+        starts = [alert.start for alert in post.watch.active if alert.kind == "anomaly"]
+        if not starts:
+            return LEAD_IN_ROWS
+        layout = post.seat.layout
+        seconds = min(abs(time.time() - min(starts)), self.config.detection.relearn_after)
+        share = min(MAX_REPLAY_ROWS, MAX_REPLAY_VALUES // len(layout.names)) // alerting
+        return LEAD_IN_ROWS + min(int(seconds / layout.interval), share)
 
 
 def _open(data: bytes) -> DetectorModel:

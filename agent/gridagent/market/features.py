@@ -5,6 +5,8 @@ is taken from the same time of earlier days, at least 24 hours back, so it is kn
 ahead to it. Everything is divided by the site's own spread, so small and large sites teach the same thing.
 """
 
+import copy
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -38,8 +40,10 @@ class Features:
 
         earlier, age = _earlier_days(net, day), np.arange(_DAYS)
         level = _trailing_mean(net, 14 * day)
-        self.usual = usual = _weighted(earlier, 0.5 ** (age / 7), _day_before(level, day))
-        self._unprecedented = np.isfinite(earlier).sum(axis=0) == 0
+        days = [0.5 ** (age / 7), age == 0, 0.5 ** (age / 1.5), age < 7, age < _DAYS, age % 7 == 6]
+        means = _weighted(earlier, np.array(days))
+        self._unprecedented = np.isnan(means[0])
+        self.usual = usual = _or(means[0], _day_before(level, day))
         spread = np.sqrt(np.maximum(_trailing_mean(net**2, 14 * day) - level**2, 0))
         self.spread = np.maximum(spread, 0.1 * np.abs(level) + _LEAST_SPREAD_KW)
 
@@ -48,10 +52,9 @@ class Features:
         self.pv = _CLEARNESS * sun
         if metering.pv is not None:
             metered = _earlier_days(np.append(metering.pv, np.full(day, np.nan)), day)
-            self.pv = np.maximum(_weighted(metered, 0.5 ** (age / 3), self.pv), 0)
+            self.pv = np.maximum(_or(_weighted(metered, 0.5 ** (age / 3)), self.pv), 0)
 
-        days = [age == 0, 0.5 ** (age / 1.5), age < 7, age < _DAYS, age % 7 == 6]
-        others = [*(_weighted(earlier, weights, usual) for weights in days), lowest, median, highest]
+        others = [*_or(means[1:], usual), lowest, median, highest]
         self._ahead = _hourly([usual, sun, *(other - usual for other in others)], hour)
         turn = 2 * np.pi * (clock % DAY) / DAY
         self._calendar = np.column_stack([np.sin(turn), np.cos(turn), weekday(clock) >= 5]).astype(np.float32)
@@ -63,6 +66,12 @@ class Features:
             [self._cloudiness(surprise, sun, span) for span in (hour, 4 * hour, day)]
         )
         self._level = level
+
+    def before(self, index: int) -> "Features":
+        """Of the readings before this interval. No forecast sees later ones, so the arrays can be shared."""
+        earlier = copy.copy(self)
+        earlier.metering = self.metering.before(index)
+        return earlier
 
     def inputs(self, origins: Origins) -> Singles:
         """[origins, hours, features]"""
@@ -114,13 +123,15 @@ def _day_before(level: Array, day: int) -> Array:
     return np.append(np.zeros(day - 1), level[: 1 - day])
 
 
-def _weighted(earlier: Array, weights: NDArray[np.float64 | np.bool_], otherwise: Array) -> Array:
-    rows = np.flatnonzero(weights)
-    known, factors = np.isfinite(earlier[rows]), weights[rows].astype(np.float64)
-    total = factors @ known
-    return np.where(
-        total > 0, factors @ np.where(known, earlier[rows], 0) / np.maximum(total, 1e-12), otherwise
-    )
+def _weighted(earlier: Array, weights: Array) -> Array:
+    """For each row of weights, the mean over the days that are known; NaN where it weights none of them."""
+    known = np.isfinite(earlier)
+    with np.errstate(invalid="ignore"):
+        return weights @ np.where(known, earlier, 0) / (weights @ known.astype(np.float64))
+
+
+def _or(values: Array, otherwise: Array) -> Array:
+    return np.where(np.isnan(values), otherwise, values)
 
 
 def _order(earlier: Array, otherwise: Array) -> Array:
@@ -155,6 +166,5 @@ def _trailing_mean(values: Array, span: int) -> Array:
 
 def _hourly(columns: list[Array], per_hour: int) -> Singles:
     """Means over the hour that starts with each interval."""
-    hours = np.lib.stride_tricks.sliding_window_view(np.column_stack(columns), per_hour, axis=0)
-    means: Singles = hours.mean(axis=2).astype(np.float32)
-    return means
+    means = [np.convolve(column, np.full(per_hour, 1 / per_hour), "valid") for column in columns]
+    return np.stack(means, axis=1, dtype=np.float32)

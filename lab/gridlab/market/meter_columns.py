@@ -57,13 +57,10 @@ def homes_in(table: Table, stem: str, notes: list[str]) -> dict[str, Columns]:
 
 
 def unit_of(table: Table, name: str) -> Unit | None:
-    """As stated, or from the column's name, or from a column that repeats it in every row."""
+    """As stated, or from the name of the column or of the quantity."""
     if stated := table.units.get(name, ""):
         return power_unit("", stated)
     texts = [name, table.quantity]
-    for label, cells in table.labels.items():
-        if label.lower() in ("unit", "units", "einheit", "uom") and len(found := set(cells) - {""}) == 1:
-            texts.append(str(found.pop()))
     # One letter is a unit only at the end of a name, and never all of it: a home may be called W.
     parts = [part for text in texts for part in (text, *re.findall(r"\b(?:[km]wh?|wh)\b", text.lower()))]
     return next(filter(None, (power_unit(part, "") for part in parts if part.lower() != "w")), None)

@@ -74,7 +74,7 @@ def run_studies(trained: Trained, inputs: Inputs) -> Studies | None:
     # Homes that get prices of their own must leave none of the others, or enough to hide each other.
     homes = trained.members[: _HOMES if len(community.names) >= _HOMES + SMALLEST_COHORT else None]
     total = Features(community.total)
-    pooled = ForecastLearner(Features(community.total.before(days[0])))
+    pooled = ForecastLearner(total.before(days[0]))
     single = _spread(forecasts([total], [Forecaster(pooled.export(alone(pooled, inputs)))]), trained)
     scenarios = {"a": from_midnight(trained.source, community), "b": trained.source}
     scenarios |= {"c": from_midnight(single, community), "d": single}
@@ -122,11 +122,10 @@ def _levels(
     def average_home(origins: Origins) -> Array:
         return np.repeat(trained.source(origins).mean(axis=0, keepdims=True), len(homes), axis=0)
 
-    early = [Features(own.metering.before(half)) for own in features]
+    early = [own.before(half) for own in features]
     stale = forecasts(early, [tuned(own) for own in early])(np.array([half]))
-    late = [own.metering.since(half) for own in features]
-    late_models = [tuned(Features(own.before(trained.days[0] - half))) for own in late]
-    recent = forecasts([Features(own) for own in late], late_models)
+    late = [Features(own.metering.since(half)) for own in features]
+    recent = forecasts(late, [tuned(own.before(trained.days[0] - half)) for own in late])
 
     def day_before(origins: Origins) -> Array:
         shared = [[own.metering.before(at).since(max(at - day, 0)) for at in origins] for own in features]

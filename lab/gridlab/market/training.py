@@ -40,7 +40,7 @@ class Trained:
         return forecasts(self.community.features, self.forecasters)
 
     def history(self, home: int) -> Features:
-        return _history(self.community, home, self.days)
+        return self.community.features[home].before(self.days[0])
 
     @property
     def notes(self) -> list[str]:
@@ -53,11 +53,12 @@ class Trained:
 
 
 def train(community: Community, days: Origins, inputs: Inputs) -> Trained:
-    split, homes = days[0], range(len(community.names))
+    split = days[0]
+    histories = [features.before(split) for features in community.features]
     correlations = np.array([correlation(net[:split], community.total.net[:split]) for net in community.net])
     learners: dict[int, ForecastLearner] = {}
     for home in np.argsort(-correlations, kind="stable").tolist():
-        if len(learners) < inputs.members and (learner := fleet_learner(_history(community, home, days))):
+        if len(learners) < inputs.members and (learner := fleet_learner(histories[home])):
             learners[home] = learner
     members, weights = tuple(learners), None
     if len(learners) >= SMALLEST_COHORT:
@@ -73,9 +74,9 @@ def train(community: Community, days: Origins, inputs: Inputs) -> Trained:
         weights = averaged([alone(learner, inputs) for learner in learners.values()])
     del learners
     forecasters = []
-    with progress("Fine-tuning", len(homes)) as advance:
-        for home in homes:
-            own = None if weights is None else fine_tune(_history(community, home, days), weights)
+    with progress("Fine-tuning", len(histories)) as advance:
+        for history in histories:
+            own = None if weights is None else fine_tune(history, weights)
             forecasters.append(Forecaster(own))
             advance(1)
     return Trained(community, days, correlations, members, weights, tuple(forecasters))
@@ -90,7 +91,3 @@ def averaged(models: Sequence[Weights]) -> Weights:
     """One round of model averaging, among fewer sites than a fleet would ever open a sum of."""
     mean: Weights = np.mean(models, axis=0)
     return mean
-
-
-def _history(community: Community, home: int, days: Origins) -> Features:
-    return Features(community.meterings[home].before(days[0]))

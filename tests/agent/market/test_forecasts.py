@@ -34,6 +34,13 @@ def test_a_forecast_sees_nothing_from_its_origin_on(interval, days):
     assert_allclose(shown(metering, origin), shown(metering.before(origin), origin), atol=1e-5)
 
 
+def test_training_on_the_first_days_learns_nothing_from_the_later_ones():
+    metering = community(1, 20, 1800).grid
+    shared, apart = Features(metering).before(700), Features(metering.before(700))
+    weights = architecture(2).initial(0)
+    assert_allclose(*(fleet_learner(one).gradient(weights) for one in (shared, apart)), atol=1e-6)
+
+
 def test_the_history_that_a_daemon_loads_gives_the_forecast_of_a_study():
     metering, kept = community(1, 50).grid, HISTORY_DAYS * 24
     assert_allclose(

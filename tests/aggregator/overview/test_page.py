@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from gridagent.core.host import lock
 from gridagent.core.protocol.enrolment import Request
 from gridagent.core.protocol.reports import Health, HealthReport, Result, moment
-from gridaggregator.daemon.config import RECORDS
+from gridaggregator.daemon.config import CONFIG, RECORDS
 from gridaggregator.daemon.records import DaemonState, Heard, Records
 from gridaggregator.overview.text import show_view
 from gridaggregator.overview.view import read_view
@@ -72,7 +72,9 @@ def test_in_a_browser_1000_sites_refresh_filter_and_show_markup_as_text(fleet, t
         )
     with closing(Records(fleet.home / RECORDS)) as records:
         result = {"summary": MARKUP, MARKUP: [0.25, 0.5], "sites": [MARKUP]}
-        records.set_result(Result(subject="prices", time=moment(0), result=result))
+        records.set_result(Result(subject="microgrid", time=moment(0), result=result))
+    with (fleet.home / CONFIG).open("a") as config:
+        config.write("[microgrid]\ntimezone = 'UTC'\ntariff = { file = 'none yet.csv' }\n")
     fleet.broker()
     cloud, site = fleet.aggregator(), fleet.link("a")
     address, requests, complaints = read_view(fleet.home).aggregator.page, [], []

@@ -13,7 +13,8 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from dataclasses import dataclass
+from typing import Any, ParamSpec, TypeVar
 
 from gridagent.core.errors import UserError
 from gridagent.core.host import heap
@@ -29,7 +30,8 @@ class WorkerDiedError(UserError):
     pass
 
 
-class _Job(NamedTuple):
+@dataclass
+class _Job:
     call: bytes
     future: Future[Any]
 
@@ -62,21 +64,23 @@ class Worker:
     def _serve(self) -> None:
         while not self._closed:
             try:
-                job = self._jobs.get(timeout=self._idle_seconds if self._child else None)
+                self._do(self._jobs.get(timeout=self._idle_seconds if self._child else None))
             except queue.Empty:
                 self._end_child()
-                continue
-            if job and job.future.set_running_or_notify_cancel():
-                result, error = self._run(job.call)
-                if self._closed:
-                    break
-                if error:
-                    job.future.set_exception(error)
-                else:
-                    job.future.set_result(result)
         self._end_child()
 
-    def _run(self, call: bytes) -> tuple[Any, BaseException | None]:
+    def _do(self, job: _Job | None) -> None:
+        """A call and its result may each hold a whole model, so neither is kept longer than it is needed."""
+        if job and job.future.set_running_or_notify_cancel():
+            result, error = self._run(job)
+            if self._closed:
+                return
+            if error:
+                job.future.set_exception(error)
+            else:
+                job.future.set_result(result)
+
+    def _run(self, job: _Job) -> tuple[Any, BaseException | None]:
         if self._child and self._child.poll() is not None:
             self._end_child()
         try:
@@ -89,7 +93,8 @@ class Worker:
         overdue.daemon = True
         overdue.start()
         try:
-            pickle.dump(call, child.stdin)
+            pickle.dump(job.call, child.stdin)
+            job.call = b""
             child.stdin.flush()
             answer: tuple[Any, BaseException | None] = pickle.load(child.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):

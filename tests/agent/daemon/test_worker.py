@@ -1,6 +1,8 @@
 import os
 import signal
 import time
+import tracemalloc
+from contextlib import closing
 
 import psutil
 import pytest
@@ -40,3 +42,13 @@ def test_a_job_that_hangs_is_ended():
     with pytest.raises(WorkerDiedError):
         worker.submit(time.sleep, 600).result()
     worker.close()
+
+
+def test_neither_a_call_nor_its_result_is_kept():
+    with closing(Worker()) as worker:
+        tracemalloc.start()
+        try:
+            assert len(worker.submit(bytes.upper, bytes(8 << 20)).result(120)) == 8 << 20
+            wait_for(lambda: tracemalloc.get_traced_memory()[0] < 4 << 20)
+        finally:
+            tracemalloc.stop()

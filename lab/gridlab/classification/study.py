@@ -1,6 +1,6 @@
 """Trains the classifier and its rivals as a fleet would, and tests them on what no site has seen."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ from gridagent.classification.examples import Examples, Indices, network_input
 from gridagent.classification.learner import ClassifierLearner, autoencoder_learner
 from gridagent.classification.member import Member, export
 from gridagent.core.classification.calls import MAX_EXAMPLES, Candidate, Course, Syllabus
+from gridagent.core.classification.preparation import Preparation
 from gridagent.core.errors import UserError
 from gridagent.core.protocol.sums.programs import Steps
 from gridaggregator.classification import sums
@@ -21,10 +22,12 @@ from gridlab.classification.corpus import Corpus
 from gridlab.classification.metrics import FORCED, MAJORITY, OURS, THRESHOLD, TREES, Confusion
 from gridlab.classification.rivals import RIVALS, rival_learner, rival_verdicts
 from gridlab.federation.study import Outcome, federate, run_program
+from gridlab.meanwhile import meanwhile
 
 # A site answers in about a second, but in this share of its rounds it stalls for several.
 _STALLS = 0.1
 _EXAMPLES_PER_ROUND = 4000
+_APART = ("LSTM", "RNN")  # about half of all training, which a second process does
 
 T = TypeVar("T")
 
@@ -43,7 +46,7 @@ class Plan:
 
     @property
     def steps(self) -> int:
-        return self.rounds * (1 + len(RIVALS) * self.rivals)
+        return self.rounds * (1 + (len(RIVALS) - len(_APART)) * self.rivals)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +101,11 @@ class Study:
         }
 
 
-def run_study(corpus: Corpus, plan: Plan, advance: Callable[[float], None] = lambda steps: None) -> Study:
+def _unseen(steps: float) -> None:
+    """Progress that nobody watches."""
+
+
+def run_study(corpus: Corpus, plan: Plan, advance: Callable[[float], None] = _unseen) -> Study:
     """`advance` is called after each of the plan's steps."""
     split = splits.split(corpus, plan.split, plan.test_share, plan.seed)
     if not split.test.any():
@@ -115,7 +122,7 @@ def run_study(corpus: Corpus, plan: Plan, advance: Callable[[float], None] = lam
     fleet = _Fleet(sites, plan, advance)
     course = fleet.run(partial(_prepare, Syllabus(tuple(names.tolist())), corpus.features.shape[1], plan))
     preparation = course.preparation
-    training = {OURS: fleet.train(partial(autoencoder_learner, preparation))}
+    training = _train(fleet, preparation)
     candidate = Candidate(course, plan.rounds, training[OURS].weights.astype("<f4").tobytes())
     trial = fleet.run(partial(sums.try_out, candidate))
     classifier = Classifier(corpus.channels, corpus.event_rows, preparation, export(candidate), trial)
@@ -125,7 +132,6 @@ def run_study(corpus: Corpus, plan: Plan, advance: Callable[[float], None] = lam
     if plan.rivals:
         inputs, _ = network_input(preparation, test.features)
         for name in RIVALS:
-            training[name] = fleet.train(partial(rival_learner, name, preparation))
             answers[name] = rival_verdicts(name, preparation, training[name].weights, inputs)
     answers[TREES] = baselines.extra_trees(train.features, classes, test.features, plan.seed)
     if len(names) == 2:
@@ -169,3 +175,19 @@ class _Fleet:
     def _duration(self, site: str, round: int) -> float:
         random = np.random.default_rng([self.plan.seed, round, *site.encode()])
         return random.uniform(0.8, 1.2) + (random.random() < _STALLS) * random.uniform(2, 6)
+
+
+def _train(fleet: _Fleet, preparation: Preparation) -> dict[str, Outcome]:
+    ours = partial(autoencoder_learner, preparation)
+    if not fleet.plan.rivals:
+        return {OURS: fleet.train(ours)}
+    with meanwhile(
+        partial(_train_rivals, _APART, _Fleet(fleet.sites, fleet.plan, _unseen), preparation)
+    ) as apart:
+        first = fleet.train(ours)
+        rivals = _train_rivals([name for name in RIVALS if name not in _APART], fleet, preparation) | apart()
+    return {OURS: first} | {name: rivals[name] for name in RIVALS}
+
+
+def _train_rivals(names: Sequence[str], fleet: _Fleet, preparation: Preparation) -> dict[str, Outcome]:
+    return {name: fleet.train(partial(rival_learner, name, preparation)) for name in names}

@@ -61,6 +61,6 @@ def _show(result: dict[str, Any]) -> None:
     ]
     show_table(header, [*rows, ["always alarm", "-", "-", "0.667", "0.667", "0.667", "1.000"]])
     print(f"\n{result['probes']:,} windows, each scored clean and with K standard deviations on one channel.")
-    print(f"Encrypted training took {result['encrypted_overhead']:.2f} times as long as plain.")
+    print(f"Encrypted training took {result['encrypted_overhead']:.2f} times the CPU time of plain.")
     if result["report"]:
         print(printable(f"Wrote {result['report']}."))

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from gridagent.core.errors import UserError
 from gridagent.core.models.score_summary import thresholds
 from gridagent.core.models.weights import Weights
 from gridagent.core.tables.table import Table
+from gridagent.detection.layout import History, Layout
 from gridagent.detection.model import DetectorModel
 from gridagent.detection.settings import MIN_WARMUP, DetectionSettings
 from gridagent.detection.task import DetectorTask
@@ -19,8 +21,9 @@ from gridaggregator.rounds.settings import RoundSettings
 from gridlab.detection.baselines import baselines
 from gridlab.detection.fleet import fleet_thresholds
 from gridlab.detection.sites import DEVICE, healthy_part
-from gridlab.detection.trial import SITES, SIZES, Scored, Trial
+from gridlab.detection.trial import SIZES, Scored, Trial
 from gridlab.federation.study import federate
+from gridlab.meanwhile import meanwhile
 
 SETTINGS = DetectionSettings(warmup=MIN_WARMUP)
 ENCRYPTED, PLAIN, LOCAL, POOLED = "federated, encrypted", "federated, plain", "local only", "pooled"
@@ -42,7 +45,7 @@ class Plan:
 class Training:
     weights: Weights
     losses: list[float]  # on the tested site's held-out windows, after each round
-    seconds: float
+    seconds: float  # of CPU
 
 
 @dataclass(frozen=True)
@@ -85,13 +88,15 @@ class Experiment:
         }
 
 
+def _task(layout: Layout, sites: list[History], plan: Plan) -> DetectorTask:
+    histories = {f"{DEVICE}{number or ''}": site for number, site in enumerate(sites)}
+    return DetectorTask(
+        layout, histories, SETTINGS, examples=len(sites) * plan.samples, batch=plan.batch, rate=_RATE
+    )
+
+
 def site_tasks(trial: Trial, plan: Plan) -> list[DetectorTask]:
-    tasks = [
-        DetectorTask(
-            trial.layout, {DEVICE: site}, SETTINGS, examples=plan.samples, batch=plan.batch, rate=_RATE
-        )
-        for site in trial.sites
-    ]
+    tasks = [_task(trial.layout, [site], plan) for site in trial.sites]
     if not all(task.examples() for task in tasks):
         raise UserError("a third of the training rows has too few readings; leave out sparse channels' rows")
     return tasks
@@ -107,47 +112,45 @@ def train_fleet(
     """The time covers everything: making the key, its tables, and each round."""
     settings = RoundSettings(schedule="fedavg", rounds=plan.rounds, epochs=plan.epochs, interval=0)
     sites = {f"site-{number}": task for number, task in enumerate(tasks)}
-    started = time.perf_counter()
+    started = time.process_time()
     outcome = federate(
         sites,
         settings,
         encrypted=encrypted,
         seed=plan.seed,
         bits=plan.bits,
-        on_round=lambda *_: advance(SITES),
+        on_round=lambda *_: advance(1),
     )
-    seconds = time.perf_counter() - started
+    seconds = time.process_time() - started
     return Training(
         outcome.weights, [tasks[0].validate(weights) for _, weights in outcome.models[1:]], seconds
     )
 
 
-def _train_in_one_place(
-    task: DetectorTask, judge: DetectorTask, plan: Plan, advance: Callable[[], None]
-) -> Training:
-    weights, losses, started = task.architecture.initial(plan.seed), [], time.perf_counter()
-    for number in range(plan.rounds):
-        weights = task.train(weights, plan.epochs, plan.seed * plan.rounds + number)
-        losses.append(judge.validate(weights))
-        advance()
-    return Training(weights, losses, time.perf_counter() - started)
+def _train_in_one_place(layout: Layout, sites: list[History], plan: Plan) -> dict[str, Training]:
+    """The tested site alone, and all sites' windows pooled."""
+    own, trainings = _task(layout, sites[:1], plan), {}
+    for method, task in {LOCAL: own, POOLED: _task(layout, sites, plan)}.items():
+        weights, losses, started = task.architecture.initial(plan.seed), [], time.process_time()
+        for number in range(plan.rounds):
+            weights = task.train(weights, plan.epochs, plan.seed * plan.rounds + number)
+            losses.append(own.validate(weights))
+        trainings[method] = Training(weights, losses, time.process_time() - started)
+    return trainings
 
 
 def run_experiment(table: Table, plan: Plan, probes: int) -> Experiment:
     table = healthy_part(table)
     trial = Trial(table, plan.seed, probes)
     tasks = site_tasks(trial, plan)
-    everyone = {str(number): site for number, site in enumerate(trial.sites)}
-    pooled = DetectorTask(
-        trial.layout, everyone, SETTINGS, examples=SITES * plan.samples, batch=plan.batch, rate=_RATE
-    )
-    with progress("Training", plan.rounds * (3 * SITES + 1)) as advance:
+    with (
+        meanwhile(partial(_train_in_one_place, trial.layout, trial.sites, plan)) as in_one_place,
+        progress("Training", 2 * plan.rounds) as advance,
+    ):
         trainings = {
             ENCRYPTED: train_fleet(tasks, plan, encrypted=True, advance=advance),
             PLAIN: train_fleet(tasks, plan, encrypted=False, advance=advance),
-            LOCAL: _train_in_one_place(tasks[0], tasks[0], plan, lambda: advance(1)),
-            POOLED: _train_in_one_place(pooled, tasks[0], plan, lambda: advance(SITES)),
-        }
+        } | in_one_place()
     results: list[Result] = []
     with progress("Scoring", len(trainings)) as advance:
         for method, training in trainings.items():

@@ -11,7 +11,6 @@ from gridlab.detection.metrics import Confusion
 from gridlab.detection.replay import replay, watching
 from gridlab.detection.trial import SITES, SIZES
 from gridlab.reports.page import Report
-from gridlab.reports.signals import as_dates
 
 _EXAMPLE_ROWS, _EXAMPLE_SPIKES = 1500, 8
 
@@ -27,11 +26,12 @@ def experiment_report(experiment: Experiment) -> Report:
         "windows were scored clean, and again with K standard deviations added to or taken from one "
         "channel of the newest reading. These anomalies are simulated.",
     )
-    headline = default.figures()
+    headline, always = default.figures(), Confusion(1, 0, 1, 0).f1
     report.facts(
-        {f"F1 at K = {size}": headline[f"f1_k{size}"] for size in SIZES}
+        {f"F1 at K = {size}": f"{headline[f'f1_k{size}']:.3f}" for size in SIZES}
+        | {"F1 of always alarming": always}
         | {"false alarms": f"{headline['false_alarms']:.1%}"}
-        | {"time, encrypted over plain": summary["encrypted_overhead"]}
+        | {"CPU time, encrypted over plain": summary["encrypted_overhead"]}
     )
     for note in experiment.table.notes:
         report.text(note)
@@ -39,14 +39,16 @@ def experiment_report(experiment: Experiment) -> Report:
         report.text(f"{trial.dropped:,} rows without a supply or a reading were dropped.")
 
     report.section("Results")
-    always = Confusion(1, 0, 1, 0).f1
     rows = [[*row.values()] for row in summary["results"]] + [
         ["always alarm", "-", "-", *[always] * len(SIZES), 1.0]
     ]
     report.table(
         ["method", "score", "rule", *(f"F1, K = {size}" for size in SIZES), "false alarms"],
-        [[*row[:-1], f"{row[-1]:.1%}"] for row in rows],
-        "The first row is the default. The window score is that of Shrestha et al. (2024).",
+        [[*row[:3], *(f"{f1:.3f}" for f1 in row[3:-1]), f"{row[-1]:.1%}"] for row in rows],
+        "The first row is the default. The channel score is that of the worst channel; the window score is "
+        "the mean error of the whole window, as in Shrestha et al. (2024). The rule sets the threshold from "
+        "healthy scores: tail from the rarest of them, MSD at the mean + 3 standard deviations, MAD likewise "
+        "from the median, and a fleet rule from all sites' scores.",
     )
     _scores(report, ours)
     with report.figure("The default score and threshold, after encrypted training.", height=2.6) as figure:
@@ -60,7 +62,7 @@ def experiment_report(experiment: Experiment) -> Report:
 
     report.section("Training")
     figures.losses(report, summary["loss"], "On windows of the tested site that no method trained on.")
-    report.table(["method", "seconds"], list(summary["seconds"].items()))
+    report.table(["method", "CPU seconds"], list(summary["seconds"].items()))
     _example(report, experiment)
     return report
 
@@ -91,5 +93,6 @@ def _example(report: Report, experiment: Experiment) -> None:
     report.text(
         f"The first test rows as the daemon would see them, with {len(probes)} spikes of K = {SIZES[1]}."
     )
-    x = times if experiment.table.times is None else as_dates(times)
-    figures.signals(report, x, readings, trial.layout, result, faulty)
+    figures.signals(
+        report, None if experiment.table.times is None else times, readings, trial.layout, result, faulty
+    )

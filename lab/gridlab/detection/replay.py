@@ -54,7 +54,7 @@ class Detection:
     replay: Replay
     faulty: Flags | None  # by the input's own labels
     losses: list[float]
-    sites: int
+    sites: Sequence[Path]  # the files trained on
     notes: list[str]
 
     def columns(self) -> Iterator[Columns]:
@@ -90,7 +90,7 @@ class Detection:
         return {
             "rows": len(self.table),
             "channels": self.layout.names,
-            "sites": self.sites,
+            "sites": len(self.sites),
             "threshold": self.replay.threshold,
             "anomalies": int(self.replay.anomaly.sum()),
             "alerts": alerts,
@@ -117,7 +117,7 @@ def detect(
     tables = [healthy_part(table.take(~_copies(table)), labels) for table in tables]
     tables = [table.spelled_as(tables[0].channels) for table in tables]
     table = read_table(scored, options, keep_repeats=True).spelled_as(tables[0].channels)
-    notes = [f"{one.source}: {note}" for one in (*tables, table) for note in one.notes]
+    notes = _notes_of([*tables, table])
     faulty = fault_labels(table, labels)
     if labels and faulty is None:
         raise UserError(f"{table.source} has no column of numbers called {labels!r}; check --labels")
@@ -133,7 +133,7 @@ def detect(
         model, losses = train_detector(layout, histories, settings, seed=seed, advance=advance)
     with progress("Scoring", len(table)) as advance:
         result = replay(watching(model, layout, settings, histories[0]), readings, _copies(table), advance)
-    return Detection(table, layout, readings, model, result, faulty, losses, len(train), notes)
+    return Detection(table, layout, readings, model, result, faulty, losses, train, notes)
 
 
 def watching(model: DetectorModel, layout: Layout, settings: DetectionSettings, before: History) -> Watch:
@@ -162,6 +162,15 @@ def replay(
     source = fed[np.searchsorted(fed, np.arange(len(score)), "right") - 1]
     in_order = sorted(alerts.values(), key=lambda alert: alert.start)
     return Replay(score[source], channel[source], watch.threshold, in_order)
+
+
+def _notes_of(tables: Sequence[Table]) -> list[str]:
+    """Each note once, after the files that it holds for."""
+    sources: dict[str, dict[str, None]] = {}
+    for table in tables:
+        for note in table.notes:
+            sources.setdefault(note, {})[table.source] = None
+    return [f"{', '.join(files)}: {note}" for note, files in sources.items()]
 
 
 def _copies(table: Table) -> Flags:

@@ -6,7 +6,6 @@ from gridlab.detection import figures
 from gridlab.detection.metrics import Confusion
 from gridlab.detection.replay import Detection
 from gridlab.reports.page import Report
-from gridlab.reports.signals import as_dates
 
 MAX_ALERTS = 200
 
@@ -15,25 +14,26 @@ def replay_report(found: Detection) -> Report:
     replay, table, faulty = found.replay, found.table, found.faulty
     report = Report(
         f"Detection on {Path(table.source).name}",
-        "Each row was scored from itself and earlier rows only, by the code that the daemon runs.",
+        f"Trained on {', '.join(path.name for path in found.sites)}. Each row was scored from "
+        "itself and earlier rows only, by the code that the daemon runs.",
     )
     counts = {"rows": len(table), "anomalous rows": int(replay.anomaly.sum()), "alerts": len(replay.alerts)}
-    report.facts(counts | {"channels": len(found.layout.names), "training sites": found.sites})
+    report.facts(counts | {"channels": len(found.layout.names)})
     for note in found.notes:
         report.text(note)
 
     report.section("Signals")
-    x = table.rows if table.times is None else as_dates(table.times)
-    figures.signals(report, x, found.readings, found.layout, replay, faulty)
+    figures.signals(report, table.times, found.readings, found.layout, replay, faulty)
 
     if replay.alerts:
         report.section("Alerts")
         rows = [
-            [found.moment(a.start), found.moment(a.end), a.severity, ", ".join(a.channels), a.message]
+            [_when(found, a.start), _when(found, a.end), a.severity, ", ".join(a.channels), a.message]
             for a in replay.alerts[:MAX_ALERTS]
         ]
         caption = f"The first {MAX_ALERTS}; --json lists them all." if len(replay.alerts) > MAX_ALERTS else ""
-        report.table(["start", "end", "severity", "channels", "message"], rows, caption)
+        ends = ["first row", "ended at row"] if table.times is None else ["start, UTC", "end, UTC"]
+        report.table([*ends, "severity", "channels", "message"], rows, caption)
 
     report.section("Scores")
     groups = {"all rows": replay.score}
@@ -55,3 +55,10 @@ def replay_report(found: Detection) -> Report:
             report, {"fleet": found.losses}, "Of the model that each round started from, over all sites."
         )
     return report
+
+
+def _when(found: Detection, time: float | None) -> str | int:
+    moment = found.moment(time)
+    if isinstance(moment, str):
+        return moment[:19].replace("T", " ")
+    return "still open" if moment is None else moment

@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -58,7 +59,7 @@ class Report:
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], caption: str = "") -> None:
         cells = list(rows)
-        numeric = [any(isinstance(row[column], Real) for row in cells) for column in range(len(header))]
+        numeric = [any(_is_number(row[column]) for row in cells) for column in range(len(header))]
         shown = [[_show(value) for value in row] for row in cells]
         self._blocks.append(
             {"kind": "table", "header": header, "rows": shown, "numeric": numeric, "text": caption}
@@ -86,6 +87,10 @@ class Report:
             write_atomic(path, self.html().encode(errors="replace"), 0o644)
         except OSError as error:
             raise UserError(f"cannot write {path}: {error.strerror}; choose another path") from error
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) or bool(re.fullmatch(r"[-+]?[0-9][0-9.,]*%?", str(value)))
 
 
 def _show(value: object) -> str:

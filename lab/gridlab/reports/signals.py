@@ -22,6 +22,8 @@ def plot_signal(axes: Axes, x: NDArray[Any], y: NDArray[Any], **style: Any) -> N
         missing = np.isnan(buckets)
         lowest = np.where(missing, np.inf, buckets).argmin(axis=1)
         highest = np.where(missing, -np.inf, buckets).argmax(axis=1)
-        kept = np.unique(np.stack([lowest, highest]) + size * np.arange(len(buckets)))
+        breaks = missing.argmax(axis=1)  # so that the line is not drawn across what is missing
+        kept = np.unique(np.stack([lowest, highest, breaks]) + size * np.arange(len(buckets)))
+        kept = kept[kept < len(y)]
         x, y = x[kept], y[kept]
     axes.plot(x, y, **style)

@@ -5,8 +5,10 @@ import numpy as np
 from gridagent.detection.blame import RELATIVE_SHIFT, RELATIVE_SPIKE, SHIFT, SPIKE, STUCK
 from gridagent.detection.layout import Flags, Floats
 
-# What a calm reading takes from the evidence for an alert, to which an anomalous one adds 1.
+# What a calm reading takes from the evidence for an alert, to which an anomalous one adds 1 or more.
 LEAK = 0.25
+# Spikes come one by one, so each says more than another row of the same shift does.
+_SPIKE_WEIGHTS = (8.0, 6.0, 4.0, 3.0, 2.0)
 
 # In thresholds. Relations between channels change with the operating point, so they are trusted less.
 _MIN_LEVEL = 2.0
@@ -27,20 +29,38 @@ _HEADROOM = 1.5
 _RECURRENCES = 3
 
 
-def alert_levels(columns: Floats, threshold: float, alerted: Flags, interval: float) -> tuple[Floats, float]:
-    """What each column must reach to open an alert at once, and the evidence at which milder rows do.
+def evidence(columns: Floats, threshold: float, spike_weight: float) -> Floats:
+    """What each column adds to the evidence for an alert."""
+    weights = (columns > threshold).astype(np.float32)
+    weights[:, : (RELATIVE_SPIKE + 1) * (columns.shape[1] // len(_MIN_LEVELS))] *= spike_weight
+    return weights
 
-    Both lie above all but the rarest events of the history, so they rise on a device that is restless.
+
+def alert_levels(
+    columns: Floats, threshold: float, alerted: Flags, interval: float
+) -> tuple[Floats, float, float]:
+    """What each column must reach to open an alert at once, the evidence at which milder rows do, and what
+    a spike adds to that.
+
+    All keep clear of all but the rarest events of the history, so they ask more of a restless device.
     """
-    # Lindley's recursion, in closed form: the evidence that `Episodes` would have held at each row.
-    balance = np.cumsum(np.where(columns.max(axis=1) > threshold, 1.0, -LEAK))
-    evidence = balance - np.minimum(np.minimum.accumulate(balance), 0)
     allowed = _ALERTS_PER_DAY * len(columns) * interval / 86_400
     channels = columns.shape[1] // len(_MIN_LEVELS)
     floor = np.repeat(list(_MIN_LEVELS.values()), channels) if channels else _MIN_LEVEL
     levels = np.maximum(_rare_peaks(columns, alerted, allowed / np.sqrt(columns.shape[1])), floor * threshold)
-    enough = float(_rare_peaks(evidence[:, None], alerted, allowed)[0])
-    return levels.astype(np.float32), min(max(enough, _MIN_EVIDENCE), _MAX_EVIDENCE)
+    wrong = np.flatnonzero(columns.max(axis=1) > threshold)
+
+    def needed(spike_weight: float) -> float:
+        added = np.full(len(columns), -LEAK)
+        added[wrong] = evidence(columns[wrong], threshold, spike_weight).max(axis=1)
+        # Lindley's recursion, in closed form: the evidence that `Episodes` would have held at each row.
+        balance = np.cumsum(added)
+        held = balance - np.minimum(np.minimum.accumulate(balance), 0)
+        return float(_rare_peaks(held[:, None], alerted, allowed)[0])
+
+    enough = min(max(needed(1.0), _MIN_EVIDENCE), _MAX_EVIDENCE)
+    spike_weight = next((weight for weight in _SPIKE_WEIGHTS if needed(weight) <= enough), 1.0)
+    return levels.astype(np.float32), enough, spike_weight
 
 
 def _rare_peaks(columns: Floats, alerted: Flags, allowed: float) -> Floats:

@@ -35,8 +35,8 @@ def calibrate(
         threshold = getattr(
             fleet if fleet and settings.scope == "fleet" else thresholds(summary), settings.rule
         )
-    levels, enough = alert_levels(columns, threshold, record.alerted, record.layout.interval)
-    return Calibration(record.scaling, record.usual_volts, fit, threshold, levels, enough, summary)
+    levels, enough, weight = alert_levels(columns, threshold, record.alerted, record.layout.interval)
+    return Calibration(record.scaling, record.usual_volts, fit, threshold, levels, enough, summary, weight)
 
 
 def _fit_channels(record: Record, residuals: Residuals, relearn_after: float) -> tuple[ChannelFit, Floats]:

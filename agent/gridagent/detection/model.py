@@ -41,7 +41,7 @@ class DetectorModel(msgspec.Struct, frozen=True, dict=True, eq=False):
 
     @classmethod
     def parse(cls, stored: bytes) -> "DetectorModel":
-        head, body = stored[len(_MAGIC) :][:5], stored[len(_MAGIC) + 5 :]
+        head, body = stored[len(_MAGIC) : len(_MAGIC) + 5], memoryview(stored)[len(_MAGIC) + 5 :]
         if stored.startswith(_MAGIC) and head and head[0] > FORMAT:
             raise UserError(
                 f"the detector is stored in format {head[0]}, newer than {FORMAT}; upgrade gridagent"

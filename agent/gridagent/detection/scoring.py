@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
+from gridagent.core.models.anomaly import WINDOW
 from gridagent.core.models.score_summary import Summary
 from gridagent.detection.blame import Blame
 from gridagent.detection.layout import Floats, Indices, Layout
@@ -14,6 +15,10 @@ from gridagent.detection.shifts import ShiftFit, Shifts
 from gridagent.detection.spikes import SpikeFit, Spikes
 from gridagent.detection.stuck import Stuck
 from gridagent.detection.windows import Rates, Scaling, Settling, Windower
+
+# Rows at a time: few, since the daemon's memory is small.
+_CATCH_UP = 256
+_SETTLED = 2 * WINDOW
 
 
 class ChannelFit(msgspec.Struct, frozen=True):
@@ -32,6 +37,7 @@ class Calibration(msgspec.Struct, frozen=True):
     alert_levels: Floats  # what each column must reach to open an alert on its own
     enough: float  # the evidence at which milder rows open one
     summary: Summary  # of its healthy scores
+    spike_weight: float = 1.0  # what a spike adds to that evidence
 
     @property
     def score(self) -> ScoreName:
@@ -54,12 +60,9 @@ class Checks:
         self._stuck, self._settling = Stuck(fit.stuck), Settling(fit.stuck.shape[1])
 
     def __call__(self, residuals: Residuals) -> Floats:
-        stuck, settled = self._stuck(residuals), residuals.settled
-        # A stuck channel has no level. Judged by one, its release would look like a lasting shift.
-        if self._settling.busy or np.count_nonzero(stuck > 1):
-            moving = self._settling(stuck > 1)
-            settled = moving if settled is None else settled & moving
-        return np.concatenate([self.spikes(residuals), self.shifts(residuals, settled), stuck], axis=1)
+        stuck = self._stuck(residuals)
+        moving = self._settling(stuck > 1) if self._settling.busy or np.count_nonzero(stuck > 1) else None
+        return np.concatenate([self.spikes(residuals), self.shifts(residuals, moving), stuck], axis=1)
 
 
 def window_scores(residuals: Residuals, scaling: Scaling) -> Scores:
@@ -81,9 +84,21 @@ class Scorer:
         self._known = np.isfinite(calibration.scaling.centre)
         self._blame = Blame(len(self._known))
 
-    def prime(self, times: Floats, values: Floats) -> None:
-        """Fill the window. The slower state carries on from the history that was calibrated on."""
-        self._windower(times, self._rates(times, values))
+    def prime(self, times: Floats, values: Floats, healthy_until: float = -np.inf) -> None:
+        """Catch up. Rows that calibration saw only fill the window: the slower state has them already.
+
+        If the rows begin later than that, and healthy, the levels have come there unseen but innocently.
+        """
+        seen = len(times) if self._checks is None else self._checks.shifts.rows_behind(times)
+        if seen:
+            last = slice(max(seen - _CATCH_UP, 0), seen)
+            self._windower(times[last], self._rates(times[last], values[last]))
+        elif self._checks and len(times) >= _SETTLED and times[_SETTLED - 1] < healthy_until:
+            self(times[:_SETTLED], values[:_SETTLED])
+            self._checks.shifts.accept()
+            seen = _SETTLED
+        for start in range(seen, len(times), _CATCH_UP):
+            self(times[start : start + _CATCH_UP], values[start : start + _CATCH_UP])
 
     def __call__(self, times: Floats, values: Floats) -> Scores:
         windows = self._windower(times, self._rates(times, values))

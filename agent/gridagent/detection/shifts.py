@@ -31,12 +31,14 @@ _MIN_WANDER = 0.005
 _UNREST_MEMORY = 32  # strides
 _UNREST_LIMIT = 5.0  # a limit is at least this many times the mean move of late
 _RETURNED = 0.3  # an offset is over when it is down to this share of its peak
+_MISMATCH = 0.6  # limits by which a return may miss on top of that: its first and last bits pass for drift
 _BYSTANDER = 1.2
 _HYSTERESIS = 0.6  # for a channel alone: a relation that only just jumped has more likely bent
 _FORGIVEN = 0.004  # limits per stride, however steady the view
 _CALM_STRIDES = 2  # a return takes a window to show in full, and its tail is not a new jump
 _MIN_PATIENCE = 8
 _BOUND = 6.0  # standard deviations of a channel's level over the history
+_DAY = 86_400
 
 
 class ShiftState(msgspec.Struct):
@@ -48,8 +50,8 @@ class ShiftState(msgspec.Struct):
     updated: Floats  # when the level was last known
     baseline: Floats
     unrest: Floats
-    offset: Floats
-    peak: Floats  # the offset's largest size; 0 where there is none
+    offset: Floats  # the sum of its jumps
+    peak: Floats  # the offset's largest size; 0 where there is none, or the view only leans on the fault
     home: Floats  # the baseline before the offset
     since: Floats
     calm: Floats  # strides without a jump or a high score
@@ -109,10 +111,10 @@ def fit_shifts(
     )
     wander = np.maximum(walk / deviation**2, _MIN_WANDER)
     # However long a gap, a level that has kept to a range for far longer is still near that range.
-    bound = np.full(2 * channels, np.inf)
-    for c in np.flatnonzero(np.isfinite(limits[:channels])):
+    # A history of less than a day has not shown the range.
+    bound, span = np.full(2 * channels, np.inf), max(len(seen) / lag, 1.0)
+    for c in np.flatnonzero(np.isfinite(limits[:channels]) & (span * WINDOW * interval >= _DAY)):
         bound[c] = max(_BOUND * np.nanstd(seen[:, c]) / limits[c], 2.0)
-    span = max(len(seen) / lag, 1.0)
     patience = max(relearn_after / interval / WINDOW, _MIN_PATIENCE)
     first = np.array([np.median(c[np.isfinite(c)][:16]) if np.isfinite(c).any() else 0.0 for c in seen.T])
     state = _at_rest(first / limits, float(residuals.times[0]) // (WINDOW * interval))
@@ -151,11 +153,15 @@ class Shifts:
         self.state = copy.copy(fit.state)
         self._prepare()
 
-    def __call__(self, residuals: Residuals, settled: Flags | None) -> Floats:
-        """[rows, 2 x channels], where 1 is the limit."""
+    def __call__(self, residuals: Residuals, moving: Flags | None) -> Floats:
+        """[rows, 2 x channels], where 1 is the limit. `moving` is false where a channel was lately stuck."""
         seen = residuals.level @ self._fit.views
-        if settled is not None:
-            seen[~settled @ self._leaning > 0] = np.nan
+        if residuals.settled is not None:
+            seen[~residuals.settled @ self._leaning > 0] = np.nan
+        # A stuck channel has no level. Judged by one, its release would look like a lasting shift.
+        stuck = None if moving is None else (~moving @ self._leaning > 0) & np.isfinite(seen)
+        if stuck is not None:
+            seen[stuck] = np.nan
         scores = np.empty(seen.shape, np.float32)
         for stride, rows in strides(residuals.times, self._seconds):
             if stride != self.state.stride:
@@ -164,11 +170,24 @@ class Shifts:
             self.state.level = levels[-1]
             score = self._score(levels)
             if self._any_offset:
+                if stuck is not None:
+                    score = np.where(stuck[rows], self._score(self.state.baseline), score)
                 # The mean lags by a window. A reading that is plainly back need not wait for it.
                 newest = self._score(residuals.newest[rows] @ self._fit.views)
                 score = np.minimum(score, newest + self._fit.scatter * self._weight)
             scores[rows] = score
         return np.fmax(scores, 0, out=scores)
+
+    def rows_behind(self, times: Floats) -> int:
+        """How many of `times` lie no later than the stride that the state is in."""
+        return int(np.count_nonzero(times // self._seconds <= self.state.stride))
+
+    def accept(self) -> None:
+        """Take the levels as they were last seen for normal."""
+        state = self.state
+        state.baseline = state.home = np.where(np.isfinite(state.level), state.level, state.baseline)
+        state.offset = state.peak = np.zeros_like(state.peak)
+        self._prepare()
 
     def _score(self, level: Floats) -> Floats:
         away = np.minimum(np.abs(level - self._rest), np.abs(level - self.state.home))
@@ -186,7 +205,7 @@ class Shifts:
         state.baseline = state.baseline + move * np.where(jumped, 1.0, 1 - (1 - fit.gain) / self._spread)
         state.unrest = state.unrest + restless * (size - state.unrest) / _UNREST_MEMORY
         if self._any_offset or jumped.any():
-            self._follow_offsets(move * self._at_fault(jumped), jumped)
+            self._follow_offsets(move * jumped, jumped)
         else:
             state.home = state.baseline
         state.updated = np.where(known, state.stride, state.updated)
@@ -209,23 +228,28 @@ class Shifts:
         state.calm = (state.calm + 1) * ((self._score(state.level) <= 1) & ~jumped)
         state.since = np.where(state.peak > 0, state.since, state.stride)
         offset = state.offset + jumps
-        peak = np.maximum(state.peak, np.abs(offset) * self._weight)
-        undone = np.abs(offset + state.forgiven) < _RETURNED * np.abs(state.forgiven)
+        peak = np.maximum(state.peak, np.abs(offset) * self._weight * self._at_fault(jumped))
+        missed_by = np.abs(offset + state.forgiven) - _RETURNED * np.abs(state.forgiven)
+        undone = (offset * state.forgiven < 0) & (missed_by * self._weight < _MISMATCH)
         weary = np.abs(state.stride - state.since) > self._fit.patience
         lasting = (peak > 0) & (state.calm < _CALM_STRIDES) & ~undone & ~weary
-        remaining = offset * ((np.abs(offset) * self._weight > peak / 2) & ~undone)
-        state.forgiven = np.where((peak > 0) > lasting, remaining, state.forgiven)
-        state.offset, state.peak = offset * lasting, peak * lasting
+        # Bystanders keep count of their jumps, so that they know the way back when it comes.
+        kept = lasting | ((peak == 0) & lasting.any())
+        remaining = np.where(undone, offset + state.forgiven, offset * (np.abs(offset) > peak / 2))
+        state.forgiven = np.where(((peak > 0) | (offset != 0)) > kept, remaining, state.forgiven)
+        state.offset, state.peak = offset * kept, peak * lasting
         state.home = np.where(lasting, state.home, state.baseline)
 
     def _prepare(self) -> None:
         """Work out what holds for the whole of the coming stride."""
         fit, state = self._fit, self.state
         unseen = np.maximum(np.abs(state.stride - state.updated) - 1, 0)
-        self._spread = 1 + unseen * fit.wander * (1 + unseen * fit.gain / 3)
+        # A drift that would have passed while the view was watched also passes while it was not.
+        wandered = 1 + unseen * fit.wander * (1 + unseen * fit.gain / 3)
+        self._spread = np.maximum(wandered, (1 + _MIN_GAIN * unseen) ** 2)
         self._widening = np.minimum(np.sqrt(self._spread), fit.bound * (1 + unseen / fit.span))
         self._weight = 1 / (self._widening * np.maximum(_UNREST_LIMIT * state.unrest, 1))
-        self._rest = state.baseline - state.offset
+        self._rest = state.baseline - state.offset * (state.peak > 0)
         self._allowance, self._any_offset = state.peak, bool(state.peak.any())
         if self._any_offset:
             age = np.abs(state.stride - state.since)

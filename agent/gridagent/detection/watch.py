@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridagent.core.protocol.alerts import Alert, Severity
+from gridagent.core.protocol.alerts import Alert
 from gridagent.detection.alert_levels import LEAK
-from gridagent.detection.blame import RELATIVE_SHIFT, RELATIVE_SPIKE, SHIFT, SPIKE, STUCK
 from gridagent.detection.episodes import Episodes, Finding
+from gridagent.detection.findings import Findings
 from gridagent.detection.layout import Flags, Floats, History, Indices, Layout
 from gridagent.detection.model import DetectorModel
 from gridagent.detection.scoring import Calibration, Scorer, Scores
@@ -19,15 +19,6 @@ _CALM_AFTER_ANOMALY = 20
 _FAULTY_ROWS = 3
 _CALM_AFTER_LIMIT = 5
 _CALM_AFTER_OUTAGE = 3
-_CRITICAL = 3.0  # alert levels
-_ALSO = 2.0  # thresholds that a further channel must pass to be named
-_WORDS = {
-    SPIKE: "changed suddenly",
-    RELATIVE_SPIKE: "changed suddenly",
-    SHIFT: "has shifted from its usual level",
-    RELATIVE_SHIFT: "has shifted against the other channels",
-    STUCK: "is stuck",
-}
 
 
 @dataclass(slots=True)
@@ -55,6 +46,7 @@ class Watch:
         self._limited = bool(np.isfinite([self._low, self._high]).any())
         self._scorer: Scorer | None = None
         self._alert_levels: Floats = np.zeros(0)
+        self._spike_weight = 1.0
         self._episodes = {
             "silent": Episodes(device, "silent", calm_rows=_CALM_AFTER_OUTAGE, enough=settings.silent_after),
             "supply": Episodes(device, "supply", calm_rows=_CALM_AFTER_OUTAGE),
@@ -62,9 +54,9 @@ class Watch:
             "fault": Episodes(device, "fault", calm_rows=_CALM_AFTER_LIMIT, enough=_FAULTY_ROWS),
             "anomaly": Episodes(device, "anomaly", calm_rows=_CALM_AFTER_ANOMALY, leak=LEAK),
         }
-        for alert in open_alerts:
-            if alert.end is None:
-                self._episodes[alert.kind].open = alert
+        open_alerts = list(open_alerts)
+        for episodes in self._episodes.values():
+            episodes.resume(open_alerts, layout.names)
 
     @property
     def scoring(self) -> bool:
@@ -77,12 +69,13 @@ class Watch:
 
     @property
     def active(self) -> list[Alert]:
-        return [episodes.open for episodes in self._episodes.values() if episodes.open is not None]
+        return [alert for episodes in self._episodes.values() for alert in episodes.open]
 
     def set_model(self, model: DetectorModel, recent: History | None = None) -> None:
         """A model with no calibration for this device and layout changes nothing.
 
-        `recent` readings, which end where the next `feed` begins, fill the first window and raise no alert.
+        `recent` readings end where the next `feed` begins, and raise no alert. They fill the first window;
+        and if they reach back to before an open alert, the detector learns from them what will end it.
         """
         calibration: Calibration | None = model.devices.get(self.device)
         if calibration is None or not model.fits(self.layout):
@@ -91,11 +84,12 @@ class Watch:
         self._scorer = Scorer(self.layout, calibration, model.network)
         self.threshold = calibration.threshold * self._settings.margin
         self._alert_levels = np.maximum(calibration.alert_levels * self._settings.margin, self.threshold)
-        self._episodes["anomaly"].enough = calibration.enough
+        self._episodes["anomaly"].enough, self._spike_weight = calibration.enough, calibration.spike_weight
         if recent is not None:
             live = np.isfinite(recent.values).any(axis=1) & ~self._supply.lost(recent.values)
             if live.any():
-                self._scorer.prime(recent.times[live], recent.values[live])
+                first_alert = min((alert.start for alert in self._episodes["anomaly"].open), default=np.inf)
+                self._scorer.prime(recent.times[live], recent.values[live], first_alert)
 
     def feed(self, times: Floats, values: Floats) -> list[Alert]:
         """Rows in order of time; a poll that failed is a row of NaN. Returns the new revisions of alerts."""
@@ -121,8 +115,8 @@ class Watch:
         silent = Finding("warning", (), f"no reading for {self._settings.silent_after} polls in a row")
         voltages = tuple(self.layout.names[column] for column in self._supply.columns)
         dead = Finding("critical", voltages, "the supply is lost: every voltage is near zero")
-        alerts = self._episodes["silent"].feed(times, ~heard, lambda _: silent)
-        return alerts + self._episodes["supply"].feed(times[heard], lost[heard], lambda _: dead)
+        alerts = self._episodes["silent"].feed(times, ~heard[:, None], lambda *_: silent)
+        return alerts + self._episodes["supply"].feed(times[heard], lost[heard, None], lambda *_: dead)
 
     def _live(self, times: Floats, values: Floats, alerts: list[Alert]) -> tuple[Floats, Indices]:
         """Rows from a device that answers and has its supply. During an outage other episodes stand still."""
@@ -141,9 +135,8 @@ class Watch:
         if not self._episodes["limit"].busy and not np.count_nonzero(outside):
             return []
 
-        def find(row: int) -> Finding:
-            columns = np.flatnonzero(outside[row])
-            first = int(columns[0])
+        def find(row: int, columns: list[int], _is_open: bool) -> Finding:
+            first = columns[0]
             below = values[row, first] < self._low[first]
             side, limit = ("below", self._low[first]) if below else ("above", self._high[first])
             signal = self.layout.signals[first]
@@ -152,29 +145,10 @@ class Watch:
                 "critical", tuple(self.layout.names[c] for c in columns), message, None, float(limit)
             )
 
-        wrong = np.logical_or.reduce(outside, axis=1)
-        return self._episodes["limit"].feed(times, wrong, find)
+        return self._episodes["limit"].feed(times, outside, find)
 
     def _anomalies(self, times: Floats, scores: Scores) -> list[Alert]:
-        urgency = scores.columns / self._alert_levels
-
-        def find(row: int) -> Finding:
-            channel, score = int(scores.channel[row]), float(scores.score[row])
-            blamed, what = [channel], "is unlike its history"
-            if scores.columns.shape[1] > 1:
-                checks = scores.columns[row].reshape(len(_WORDS), -1)
-                what = _WORDS[int(checks.max(axis=1).argmax())]
-                alone = checks[[SPIKE, SHIFT, STUCK]].max(axis=0)
-                blamed += [c for c in np.argsort(-alone).tolist() if alone[c] > _ALSO * self.threshold]
-            channels = tuple(self.layout.names[c] for c in dict.fromkeys(blamed))
-            if self._episodes["anomaly"].open is not None and score < _ALSO * self.threshold:
-                channels = ()
-            severity: Severity = "critical" if urgency[row].max() >= _CRITICAL else "warning"
-            message = f"{self.layout.names[channel]} {what}"
-            return Finding(severity, channels, message, score, self.threshold)
-
-        broken = ~np.isfinite(scores.score)
         fault = Finding("warning", (), "readings arrive but give no score; the detector needs retraining")
-        wrong = (scores.score > self.threshold) & ~broken
-        alerts = self._episodes["fault"].feed(times, broken, lambda _: fault)
-        return alerts + self._episodes["anomaly"].feed(times, wrong, find, urgency.max(axis=1))
+        alerts = self._episodes["fault"].feed(times, ~np.isfinite(scores.score[:, None]), lambda *_: fault)
+        found = Findings(self.layout.names, scores, self.threshold, self._alert_levels, self._spike_weight)
+        return alerts + self._episodes["anomaly"].feed(times, found.weights, found, found.urgency)

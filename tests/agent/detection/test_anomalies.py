@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from gridagent.detection.layout import History
+from gridagent.detection.layout import History, Layout
+from gridagent.detection.task import DetectorTask
 from gridagent.detection.watch import Watch
 from support.readings import (
     ENERGY,
@@ -13,14 +14,17 @@ from support.readings import (
     PRESSURE,
     SETPOINT,
     SETTINGS,
+    TRAINED,
     V1,
     V2,
     episodes,
     future,
+    meter,
     model,
     model_for,
     past,
     watch,
+    weights,
 )
 
 
@@ -56,13 +60,24 @@ def test_a_lasting_shift_too_small_for_a_spike_alerts_until_it_is_over():
     assert np.mean(found.score[320:600] > 1) > 0.95
 
 
-def test_an_old_warning_gives_way_to_a_grave_fault_on_another_channel():
+@pytest.mark.parametrize(("size", "severity"), [(0.35, "warning"), (5, "critical")])
+def test_a_standing_alert_hides_no_fault_on_another_channel(size, severity):
     times, values = future()
-    values[300:, PRESSURE] += 0.35
-    values[400, LOAD] += 20
-    mild, sudden = episodes(watch().feed(times[:410], values[:410]))
-    assert (mild.channels, mild.end) == (("pressure",), times[400])
-    assert (sudden.channels[0], sudden.start) == ("load", times[400])
+    values[300:, PRESSURE] += size
+    values[500, LOAD] += 8
+    standing, sudden = episodes(watch().feed(times, values))
+    assert (standing.channels, standing.severity, standing.end) == (("pressure",), severity, None)
+    assert (sudden.channels, sudden.start, sudden.end) == (("load",), times[500], times[501])
+
+
+def test_spikes_too_mild_to_alert_alone_do_so_when_they_keep_coming():
+    times, values = future()
+    values[200, PRESSURE] = 5.65
+    values[500:600:8, PRESSURE] = 5.65
+    found = watch().judge(times, values)
+    assert 1 < found.score[200] < 2
+    assert only(found.alerts).channels == ("pressure",)
+    assert times[500] <= only(found.alerts).start < times[600]
 
 
 def test_an_offset_well_within_a_channels_wandering_shows_against_its_twin():
@@ -181,11 +196,24 @@ def test_readings_after_a_gap_or_a_clock_jump_are_not_held_to_the_old_level(jump
     assert only(watch().feed(times, values)).start == times[800]
 
 
-def test_a_level_far_outside_the_history_alerts_even_after_a_gap():
-    times, values = future()
-    times[500:] += 1500
-    values[500:, LOAD] += 25 * past().values[:, LOAD].std()
-    assert only(watch().feed(times, values)).channels[0] == "load"
+def test_drift_that_passes_while_it_is_watched_also_passes_during_a_gap():
+    times, values = future(3000)
+    values[:, PRESSURE] += np.linspace(0, 1.5, len(times))
+    assert watch().feed(times, values) == []
+    kept = np.r_[:300, 2700:3000]
+    assert watch().feed(times[kept], values[kept]) == []
+    values[2700:, PRESSURE] += 5
+    assert only(watch().feed(times[kept], values[kept])).channels == ("pressure",)
+
+
+def test_a_channel_that_has_kept_its_range_for_a_day_is_held_to_it_after_a_gap():
+    layout, (times, values) = Layout(LAYOUT.signals, 60.0), meter(TRAINED + 300)
+    times = 60 * times + 60_000 * (times >= times[TRAINED])
+    history = History(times[:TRAINED], values[:TRAINED])
+    slow = Watch("meter", layout, SETTINGS)
+    slow.set_model(DetectorTask(layout, {"meter": history}, SETTINGS).calibrated(weights()), history)
+    values[TRAINED:, PRESSURE] += 0.9
+    assert only(slow.feed(times[TRAINED:], values[TRAINED:])).channels == ("pressure",)
 
 
 def test_a_wild_value_gives_a_finite_score_and_is_soon_forgotten():
@@ -205,6 +233,38 @@ def test_a_lasting_change_becomes_the_new_normal_and_may_be_undone():
     assert times[550] < episodes(found.alerts)[0].end < times[700]
     assert np.mean(found.score[700:2000] > 1) < 0.01
     assert np.mean(found.score[2050:] > 1) < 0.01
+
+
+@pytest.mark.parametrize(("channel", "size"), [(LOAD, 20), (V2, 0.8), (V2, 1.2)])
+def test_the_way_back_from_a_new_normal_is_no_new_shift_whenever_it_comes(channel, size):
+    for phase in range(16):
+        times, values = future(1200)
+        values[200 + phase : 1000 + 2 * phase, channel] += size
+        found = watch(replace(SETTINGS, relearn_after=200.0)).judge(times, values)
+        assert np.mean(found.score[220:260] > 1) > 0.9
+        assert np.mean(found.score[1070:] > 1) < 0.1
+
+
+def test_a_shifted_channel_that_sticks_now_and_then_stays_flagged():
+    times, values = future()
+    values[300:700, PRESSURE] += 1
+    values[400:410, PRESSURE] = values[400, PRESSURE]
+    assert (watch().judge(times, values).score[320:700] > 1).all()
+
+
+def test_a_restart_long_after_training_neither_alerts_nor_forgets_what_ends_a_shift():
+    times, values = future(4000)
+    values[:, PRESSURE] += np.linspace(0, 2, len(times)).clip(max=1.2)
+    values[500:, PRESSURE] += 20  # the new normal, by the time of the restart
+    values[3000:3400, V2] += 3
+    impatient = replace(SETTINGS, relearn_after=1000.0)
+    before = watch(impatient)
+    before.feed(times[:3200], values[:3200])
+    after = Watch("meter", LAYOUT, impatient, before.active)
+    after.set_model(model(impatient), History(times[2744:3200], values[2744:3200]))
+    ended = only(after.feed(times[3205:], values[3205:]))
+    assert ended.id == only(before.active).id
+    assert times[3400] <= ended.end <= times[3430]
 
 
 def test_a_new_model_carries_an_open_shift_on():

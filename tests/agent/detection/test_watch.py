@@ -38,6 +38,16 @@ def test_a_reading_that_hovers_at_its_limit_is_one_episode():
     assert [(a.revision, a.start, a.end) for a in alerts] == [(1, times[10], None), (2, times[10], times[59])]
 
 
+def test_a_standing_breach_hides_none_on_another_channel_even_across_a_restart():
+    layout = Layout((Signal("a", max=1.0), Signal("b", max=1.0)), 1.0)
+    times, values = np.arange(400.0), np.zeros((400, 2))
+    values[10:250, 0], values[100:300, 1] = 2, 2
+    before = Watch("meter", layout, SETTINGS)
+    alerts = before.feed(times[:200], values[:200])
+    alerts += Watch("meter", layout, SETTINGS, before.active).feed(times[200:], values[200:])
+    assert [(a.channels, a.start, a.end) for a in episodes(alerts)] == [(("a",), 10, 250), (("b",), 100, 300)]
+
+
 def test_silence_alerts_after_three_polls_in_a_row_and_dates_from_the_first():
     times, values = future(40)
     values[[3, 4, 6, 7, *range(20, 30)]] = np.nan

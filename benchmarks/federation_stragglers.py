@@ -144,8 +144,17 @@ def detection(name: str, fleet: Fleet) -> list[dict]:
     ]
 
 
+def long_run(name: str, fleet: Fleet) -> dict:
+    """With half the sites always slow, the loss of each schedule's last model when FedAvg has finished."""
+    fedavg = fleet.train("5x", SITES // 2, schedule="fedavg", rounds=3 * ROUNDS)
+    semi = fleet.train("5x", SITES // 2, lambda seconds, _: seconds >= fedavg.seconds, rounds=1000)
+    last = [weights for seconds, weights in semi.models if seconds <= fedavg.seconds][-1]
+    losses = {"fedavg_loss": fleet.loss(fedavg.weights), "semi_async_loss": fleet.loss(last)}
+    return {"data": name, "seconds": fedavg.seconds} | losses
+
+
 def measure(data: Path, seed: int) -> dict:
-    races, scores, drops = [], [], []
+    races, scores, drops, long_runs = [], [], [], []
     with progress("Training", len(FILES) * (sum(map(len, CASES.values())) + 1)) as advance:
         for file in FILES:
             name, fleet = file.partition("/")[0], Fleet(harness.data_path(data, file), seed)
@@ -153,6 +162,7 @@ def measure(data: Path, seed: int) -> dict:
             prompt, straggling, _ = rows = detection(name, fleet)
             drops += [prompt[f"f1_k{size}"] - straggling[f"f1_k{size}"] for size in SIZES]
             scores += rows
+            long_runs.append(long_run(name, fleet))
             advance(1)
     saved = {kind: fmean(row["saved"] for row in races if row["kind"] == kind) for kind in CASES}
     return {
@@ -162,4 +172,5 @@ def measure(data: Path, seed: int) -> dict:
         "f1_drop": max(drops),
         "cases": races,
         "detection": scores,
+        "long_runs": long_runs,
     }

@@ -4,13 +4,11 @@ import msgspec
 
 from gridaggregator.rounds.settings import RoundSettings
 
-PATIENT_AFTER = 3
-
 
 class Trend(msgspec.Struct):
     """While `resting`, the first check sets the `baseline` (loss, examples) for those that follow.
 
-    Rounds that leave stragglers behind learn quickly, but from the quick sites' data. Once that has stalled,
+    Rounds that leave stragglers behind learn quickly, but from the quick sites' data. Once that converges,
     they become `patient` and wait for the stragglers, so that the model ends up as everyone's.
     """
 
@@ -27,8 +25,7 @@ class Trend(msgspec.Struct):
             self.best, self.rounds_without_gain = loss, 0
         else:
             self.rounds_without_gain += 1
-        stalled = self.rounds_without_gain >= min(PATIENT_AFTER, settings.converged_after)
-        if stalled and stragglers and not self.patient:
+        if self.rounds_without_gain >= settings.converged_after and stragglers and not self.patient:
             # From now on the loss is that of other sites too, so the best one so far is no yardstick.
             self.best, self.rounds_without_gain, self.patient = None, 0, True
         self.resting = settings.rounds is None and self.rounds_without_gain >= settings.converged_after

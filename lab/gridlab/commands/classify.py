@@ -7,6 +7,7 @@ from gridagent.core.console import Json, emit, example, progress, show_table
 from gridagent.core.errors import UserError
 from gridagent.core.tables.options import ReadOptions, with_read_options
 from gridagent.core.text import printable
+from gridlab.commands.startup import collect_seldom
 
 app = typer.Typer()
 
@@ -71,6 +72,7 @@ def classify(
     if simulate and (event_rows or labels):
         raise UserError("simulated events have their own length and classes; drop --event-rows and --labels")
     check_outputs([report, save, output], [*(files or ()), *([model] if model else ())])
+    collect_seldom()
 
     from gridlab.classification import applying, corpus
 

@@ -6,6 +6,7 @@ import typer
 from gridagent.core.console import Json, emit, example, show_table
 from gridagent.core.tables.options import ReadOptions, with_read_options
 from gridagent.core.text import printable
+from gridlab.commands.startup import collect_seldom
 
 app = typer.Typer()
 
@@ -60,6 +61,7 @@ def detect(
     chosen = {"score": score, "rule": rule, "scope": scope, "margin": margin, "history": history}
     settings = convert({**chosen, "warmup": MIN_WARMUP}, DetectionSettings)
     check_outputs([output, report], [*train, scored])
+    collect_seldom()
 
     from gridagent.core.tables.writer import write_csv
     from gridlab.detection import replay

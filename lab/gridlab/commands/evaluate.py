@@ -6,6 +6,7 @@ import typer
 from gridagent.core.console import Json, emit, example, show_table
 from gridagent.core.tables.options import ReadOptions, with_read_options
 from gridagent.core.text import printable
+from gridlab.commands.startup import collect_seldom
 
 app = typer.Typer()
 
@@ -36,6 +37,7 @@ def evaluate(
     from gridlab.detection.outputs import check_outputs
 
     check_outputs([report], [file])
+    collect_seldom()
 
     from gridagent.core.tables.reader import read_table
 

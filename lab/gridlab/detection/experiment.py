@@ -127,35 +127,36 @@ def train_fleet(
     )
 
 
-def _train_in_one_place(layout: Layout, sites: list[History], plan: Plan) -> dict[str, Training]:
+def _in_one_place(trial: Trial, plan: Plan) -> tuple[dict[str, Training], list[Result]]:
     """The tested site alone, and all sites' windows pooled."""
-    own, trainings = _task(layout, sites[:1], plan), {}
-    for method, task in {LOCAL: own, POOLED: _task(layout, sites, plan)}.items():
+    own, trainings, results = _task(trial.layout, trial.sites[:1], plan), {}, list[Result]()
+    for method, task in {LOCAL: own, POOLED: _task(trial.layout, trial.sites, plan)}.items():
         weights, losses, started = task.architecture.initial(plan.seed), [], time.process_time()
         for number in range(plan.rounds):
             weights = task.train(weights, plan.epochs, plan.seed * plan.rounds + number)
             losses.append(own.validate(weights))
         trainings[method] = Training(weights, losses, time.process_time() - started)
-    return trainings
+        results += _results(method, weights, trial, [own])
+    return trainings, results
 
 
 def run_experiment(table: Table, plan: Plan, probes: int) -> Experiment:
     table = healthy_part(table)
     trial = Trial(table, plan.seed, probes)
-    tasks = site_tasks(trial, plan)
-    with (
-        meanwhile(partial(_train_in_one_place, trial.layout, trial.sites, plan)) as in_one_place,
-        progress("Training", 2 * plan.rounds) as advance,
-    ):
-        trainings = {
-            ENCRYPTED: train_fleet(tasks, plan, encrypted=True, advance=advance),
-            PLAIN: train_fleet(tasks, plan, encrypted=False, advance=advance),
-        } | in_one_place()
-    results: list[Result] = []
-    with progress("Scoring", len(trainings)) as advance:
-        for method, training in trainings.items():
-            results += _results(method, training.weights, trial, tasks)
-            advance(1)
+    tasks, results = site_tasks(trial, plan), list[Result]()
+    with meanwhile(partial(_in_one_place, trial, plan)) as in_one_place:
+        with progress("Training", 2 * plan.rounds) as advance:
+            trainings = {
+                ENCRYPTED: train_fleet(tasks, plan, encrypted=True, advance=advance),
+                PLAIN: train_fleet(tasks, plan, encrypted=False, advance=advance),
+            }
+        with progress("Scoring", len(trainings) + 1) as advance:
+            for method, training in trainings.items():
+                results += _results(method, training.weights, trial, tasks)
+                advance(1)
+            more_trainings, more_results = in_one_place()
+    trainings |= more_trainings
+    results += more_results
     for name, judge, threshold in baselines(trial.training[:, trial.varying], plan.seed):
         results.append(Result(name, "-", "MSD", trial.score_baseline(judge), threshold))
     return Experiment(

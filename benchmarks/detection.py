@@ -3,6 +3,7 @@
 A full run takes about a quarter of an hour of one core; --only runs a part.
 """
 
+import math
 import statistics
 import subprocess
 import sys
@@ -95,7 +96,14 @@ def skab(data, seed):
     for group in ("all", "odd", "even"):
         flagged, faulty, alerted, stray = zip(*runs[group], strict=True)
         figures = Confusion.of(np.concatenate(flagged), np.concatenate(faulty)).figures()
-        counts = {"faults_alerted": int(sum(alerted)), "other_alerts": int(sum(stray))}
+        # The trivial baseline: alerts at random times, as often as ours come outside the faults.
+        rate = sum(stray) / np.count_nonzero(~np.concatenate(faulty))
+        by_chance = round(sum(1 - math.exp(-rate * run.sum()) for run in faulty))
+        counts = {
+            "faults_alerted": int(sum(alerted)),
+            "by_chance": by_chance,
+            "other_alerts": int(sum(stray)),
+        }
         rows[group] = {"files": group, "runs": len(alerted), **figures, **counts}
 
     healthy = read_table(data_path(data, "skab/anomaly-free/anomaly-free.csv"))

@@ -80,7 +80,8 @@ class Episodes:
     ) -> None:
         self.enough = enough
         self._device, self._kind, self._calm_rows, self._leak = device, kind, calm_rows, leak
-        self._young, self._standing = _Episode(), list[_Episode]()
+        self._young = _Episode()
+        self._stand([])
         self._bar, self._raised = 1.0, 0.0
         self._rows = 0  # fed before this block
 
@@ -97,10 +98,7 @@ class Episodes:
         """An alert names only some of its channels, so the newest is young again and takes in the rest."""
         ours = sorted((a for a in alerts if a.kind == self._kind and a.end is None), key=lambda a: a.start)
         self._young = _Episode(ours.pop() if ours else None)
-        self._standing = [
-            _Episode(alert, {c for c, name in enumerate(channels) if name in alert.channels})
-            for alert in ours
-        ]
+        self._stand([_Episode(a, {c for c, name in enumerate(channels) if name in a.channels}) for a in ours])
 
     def feed(
         self, times: Floats, weights: Floats | Flags, find: Find, urgency: Floats | None = None
@@ -119,10 +117,14 @@ class Episodes:
         self._rows += len(times)
         return alerts
 
+    def _stand(self, episodes: list[_Episode]) -> None:
+        self._standing = episodes
+        self._owners = {channel: episode for episode in episodes for channel in episode.channels}
+
     def _on_wrong(self, time: float, signs: Iterable[_Sign], find: Find) -> list[Alert]:
         shares = defaultdict[_Episode, list[_Sign]](list)
         for sign in sorted(signs, key=lambda sign: -sign.urgency):
-            shares[next((e for e in self._standing if sign.channel in e.channels), self._young)].append(sign)
+            shares[self._owners.get(sign.channel, self._young)].append(sign)
         alerts = []
         for episode in [episode for episode in self._standing if episode in shares]:
             leap = shares[episode][0].urgency > _LEAP * episode.urgency
@@ -161,7 +163,8 @@ class Episodes:
             young.wrong = int(young.evidence)  # what took long to open has stood already
         if young.wrong >= _YOUTH:
             young.channels = young.channels or {signs[0].channel}
-            self._standing, self._young = [*self._standing, young], _Episode()
+            self._stand([*self._standing, young])
+            self._young = _Episode()
         return alerts
 
     def _look(self, episode: _Episode, signs: list[_Sign], find: Find) -> Finding | None:
@@ -198,7 +201,7 @@ class Episodes:
         if episode is self._young:
             self._young = _Episode()
         else:
-            self._standing.remove(episode)
+            self._stand([other for other in self._standing if other is not episode])
         alert = episode.alert
         return [replace(alert, revision=alert.revision + 1, end=max(time, alert.start))] if alert else []
 

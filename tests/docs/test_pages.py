@@ -12,7 +12,7 @@ from gridagent.cli import app
 from support.manual import DOCS, blocks
 
 README = DOCS.parent / "README.md"
-PAGES = [README, *sorted(DOCS.glob("*.md"))]
+PAGES = [README, README.with_name("CHANGELOG.md"), *sorted(DOCS.glob("*.md"))]
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 

@@ -78,3 +78,8 @@ def watch(settings=SETTINGS, open_alerts=()):
 def episodes(alerts):
     """The last revision of each."""
     return list({alert.id: alert for alert in alerts}.values())
+
+
+def only(alerts):
+    (alert,) = episodes(alerts)
+    return alert

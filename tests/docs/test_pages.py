@@ -68,4 +68,5 @@ def anchors(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in README.read_text()] == []
+    links = [f"({page.relative_to(README.parent)})" for page in PAGES[1:]]
+    assert [link for link in links if link not in README.read_text()] == []

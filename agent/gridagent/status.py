@@ -141,6 +141,8 @@ def _device_row(device: dict[str, Any]) -> list[object]:
     state = device["state"]
     if until := device["shelved_until"]:
         state += f", shelved for {span(_epoch(until) - time.time())}"
+        if reason := device.get("shelved_reason"):
+            state += f" ({reason})"
     return [device["name"], state, _ago(device["last_good"]), detector, error]
 
 

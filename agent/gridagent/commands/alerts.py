@@ -108,7 +108,7 @@ def shelve(
     context: typer.Context,
     device: Device,
     duration: Annotated[str, typer.Option("--for", metavar="SPAN", help="Such as 30min, 4h or 2d.")] = "8h",
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Kept with the shelf.")] = "",
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Shown by `status`.")] = "",
     config: ConfigPath = None,
     as_json: Json = False,
 ) -> None:

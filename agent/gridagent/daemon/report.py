@@ -15,6 +15,7 @@ from gridagent.daemon.devices import DeviceState
 from gridagent.daemon.station import Station
 from gridagent.daemon.uplink import Uplink
 from gridagent.role import Role
+from gridagent.store.alerts import Shelf
 from gridagent.store.damage import set_aside
 
 FORMAT = 1
@@ -108,7 +109,7 @@ def describe(
     config: Config, since: float, station: Station, uplink: Uplink, problems: list[Problem]
 ) -> Status:
     active, shelves, queued = station.outbox.summary()
-    shelved = {shelf.device: shelf.until for shelf in shelves}
+    shelved = {shelf.device: shelf for shelf in shelves}
     seats = {
         post.seat.device: (detector, post)
         for detector in station.detectors
@@ -124,7 +125,7 @@ def describe(
         "pid": os.getpid(),
         "since": iso(since),
         "devices": [
-            _device(state) | _detection(*seats[name]) | {"shelved_until": _time(shelved.get(name))}
+            _device(state) | _detection(*seats[name]) | _shelf(shelved.get(name))
             for name, state in station.devices.items()
         ],
         "broker": _broker(uplink),
@@ -162,6 +163,10 @@ def _detection(detector: Detector, post: Post) -> dict[str, Any]:
         "task": detector.group.task,
         "model_version": detector.model.version if detector.model and scoring else None,
     }
+
+
+def _shelf(shelf: Shelf | None) -> dict[str, Any]:
+    return {"shelved_until": shelf and iso(shelf.until), "shelved_reason": shelf and shelf.reason}
 
 
 def _broker(uplink: Uplink) -> dict[str, Any] | None:

@@ -180,10 +180,11 @@ def test_a_shelved_device_is_recorded_and_alerts_can_be_acknowledged(tmp_path, c
         Site(tmp_path, device=[device("m", port, LIMITED)], detection=NO_MODEL) as site,
     ):
         assert "name one of: m" in cli("alerts", "shelve", "x", code=2).stderr
-        cli("alerts", "shelve", "m", "--for", "2h")
+        cli("alerts", "shelve", "m", "--for", "2h", "--reason", "[b]oil")
         site.start()
         (alert,) = site.until(lambda status: status["alerts"])
         assert alert["shelved"]
+        assert "([b]oil)" in cli("status").stdout
         cli("alerts", "unshelve", "m")
         site.until(lambda status: not status["alerts"][0]["shelved"])
         cli("alerts", "ack", alert["id"][:4])

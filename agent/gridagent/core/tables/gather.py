@@ -8,10 +8,10 @@ from itertools import chain
 import polars as pl
 
 from gridagent.core.errors import UserError
-from gridagent.core.tables.cells import Grid, check_size
+from gridagent.core.tables.cells import Grid, Kind, check_size, kind_of
 from gridagent.core.tables.columns import Column, no_such_column, place_of
 from gridagent.core.tables.header import Header
-from gridagent.core.tables.names import words
+from gridagent.core.tables.names import is_time_name, words
 from gridagent.core.tables.numbers import ANY_SPELLING
 from gridagent.core.tables.options import ReadOptions
 from gridagent.core.tables.timeline import Timeline
@@ -31,11 +31,13 @@ class Gathered:
     skipped: int = 0
     first_skipped: int = 0
     untimed: list[int] = field(default_factory=list)
+    breaks: dict[int, int] = field(default_factory=dict)
+    """The first line of each run of rows without a time, by the row that follows it."""
     marks: Counter[str] = field(default_factory=Counter)
 
 
 def gather(grid: Grid, header: Header, options: ReadOptions, notes: list[str]) -> Gathered:
-    blocks = _filled_rows(grid, header)
+    blocks = filled_rows(grid, header.first_line, len(header.names))
     first = next(blocks, None)
     if first is None:
         raise UserError("it has column names but no rows")
@@ -50,7 +52,10 @@ def gather(grid: Grid, header: Header, options: ReadOptions, notes: list[str]) -
             found.first_skipped = found.first_skipped or lines.filter(~kept)[0]
             found.skipped += int((~kept).sum())
             if timeline:
-                found.untimed += (found.rows + kept.cum_sum().filter(~kept & _has_number(block))).to_list()
+                following = found.rows + kept.cum_sum()
+                found.untimed += following.filter(~kept & _has_number(block)).to_list()
+                starts = ~kept & kept.shift(1, fill_value=found.rows not in found.breaks)
+                found.breaks.update(zip(following.filter(starts), lines.filter(starts), strict=True))
             block, lines = block.filter(kept), lines.filter(kept)
         found.rows += block.height
         check_size(found.rows, block.width)
@@ -72,9 +77,8 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _filled_rows(grid: Grid, header: Header) -> Iterator[tuple[pl.DataFrame, pl.Series]]:
-    width = len(header.names)
-    for block in grid.blocks(header.first_line, width):
+def filled_rows(grid: Grid, first_line: int, width: int) -> Iterator[tuple[pl.DataFrame, pl.Series]]:
+    for block in grid.blocks(first_line, width):
         lines, block = block["line"], block.drop("line")
         block = block.with_columns(pl.selectors.by_dtype(pl.Categorical, pl.Enum).cast(pl.String))
         for cells in block[:, width:].iter_columns():
@@ -134,9 +138,13 @@ def _timed(block: pl.DataFrame, lines: pl.Series, timeline: Timeline, header: He
 
 def _check_names(untimed: pl.DataFrame, lines: pl.Series, header: Header, clock: int) -> None:
     """Where files were joined, a header may come again, but the columns must stay what they were."""
-    again = (untimed[:, clock] == header.given[clock]).fill_null(False) & bool(header.given[clock])
+    names = [name for name in untimed[:, clock].drop_nulls().unique().head(_FOOTER) if is_time_name(name)]
+    again = untimed[:, clock].is_in([*names, header.given[clock] or None]).fill_null(False)
     for line, row in zip(lines.filter(again), untimed.filter(again).iter_rows(), strict=True):
-        for new, old in zip(row, header.given, strict=True):
+        pairs = [pair for place, pair in enumerate(zip(row, header.given, strict=True)) if place != clock]
+        if row[clock] != header.given[clock] and any(kind_of(new or "") != Kind.TEXT for new, _ in pairs):
+            continue  # a remark, such as the date of the export
+        for new, old in pairs:
             if new and old and words(new) != words(old):
                 raise UserError(
                     f"line {line} names the column {old!r} anew, as {new!r}; split the file there"

@@ -26,7 +26,7 @@ class Header:
 
 def find_header(grid: Grid, header_row: int | None, notes: list[str]) -> Header:
     if grid.names is not None:
-        return _name(grid.names, [], [], 1, notes)
+        return name_columns(grid.names, [], [], 1, notes)
     head = grid.head
     if not head:
         raise UserError("it is empty")
@@ -59,7 +59,7 @@ def find_header(grid: Grid, header_row: int | None, notes: list[str]) -> Header:
     if not names_line:
         notes.append("Found no header, so the columns are numbered; --header-row names one.")
         first = next(line for line, row in kinds.items() if _fits(row, data))
-        return _name([""] * len(data), [], [], first, notes)
+        return name_columns([""] * len(data), [], [], first, notes)
 
     given = head[names_line]
     if header_row is None and any(kind != Kind.EMPTY for kind in data[len(given) :]):
@@ -69,7 +69,7 @@ def find_header(grid: Grid, header_row: int | None, notes: list[str]) -> Header:
         )
     given = given + [""] * (len(data) - len(given))
     units = max([[], *(head[line] for line in unit_lines)], key=_count_units)
-    return _name(given, units, head.get(names_line - 1, []), max([names_line, *unit_lines]) + 1, notes)
+    return name_columns(given, units, head.get(names_line - 1, []), max([names_line, *unit_lines]) + 1, notes)
 
 
 def _names_time(cell: str) -> bool:
@@ -140,7 +140,9 @@ def _names_and_units(
     return line, [below for below in headings if below > line]
 
 
-def _name(given: list[str], units: list[str], groups: list[str], first: int, notes: list[str]) -> Header:
+def name_columns(
+    given: list[str], units: list[str], groups: list[str], first: int, notes: list[str]
+) -> Header:
     given = [_tidy(name) for name in given]
     names = given.copy()
     repeated = [name for name, count in Counter(given).items() if name and count > 1]

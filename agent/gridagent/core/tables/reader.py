@@ -1,6 +1,6 @@
 """Read a file of readings: delimited text (also gzipped), a workbook or Parquet.
 
-`text` and `binary` turn the file into a grid of cells, `header` finds where the table starts, `gather`
+`text` and `binary` make a grid of cells of the file, `header` or `sideways` finds the table in it, `gather`
 walks its rows through `timeline` and `columns`, and `series` puts them in order. Each stage settles what
 the file itself proves, notes what it assumed, and otherwise stops with the option that would settle it.
 """
@@ -24,13 +24,16 @@ from gridagent.core.tables.gather import Gathered, count, gather
 from gridagent.core.tables.header import find_header
 from gridagent.core.tables.names import is_time_name
 from gridagent.core.tables.options import ReadOptions
+from gridagent.core.tables.order import check_half_days, check_stacked
 from gridagent.core.tables.quality import in_one_unit, marked_bad, qualifiers, unit_column
 from gridagent.core.tables.series import find_series, in_time_order, merge_repeats, name_series, spread
+from gridagent.core.tables.sideways import turn
 from gridagent.core.tables.table import Table
 from gridagent.core.tables.text import open_text
 from gridagent.core.tables.timeline import Timeline
 
 _BUFFER = 1 << 17
+_SUMMARY_ROWS = 30
 
 
 def read_table(path: Path, options: ReadOptions | None = None, *, keep_repeats: bool = False) -> Table:
@@ -40,9 +43,10 @@ def read_table(path: Path, options: ReadOptions | None = None, *, keep_repeats: 
     try:
         with path.open("rb", _BUFFER) as file:
             grid = _open(cast(io.BufferedReader, file), options, notes)
-            header = find_header(grid, options.header_row, notes)
+            turned = turn(grid, notes) if options.header_row is None else None
+            grid, header = turned or (grid, find_header(grid, options.header_row, notes))
             found = gather(grid, header, options, notes)
-        del grid
+        del grid, turned
         table = _narrow(_assemble(found, options, keep_repeats, notes), options, header.names)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
@@ -75,10 +79,13 @@ def _assemble(found: Gathered, options: ReadOptions, keep_repeats: bool, notes: 
     channels: dict[str, str] = {}
     labels: dict[str, pl.Series] = {}
     qualifying = qualifiers([column.given for column in found.columns])
+    beside = False  # whether a blank column lies between this one and the first channels
     for place, column in enumerate(found.columns):
         cells = column.finish(notes)
+        beside |= bool(channels) and not (column.given or cells.count())
         if column.name in ignored or not (
-            column.chosen or (place not in qualifying and column.is_channel(cells))
+            column.chosen
+            or (place not in qualifying and column.is_channel(cells) and not (beside and _is_summary(cells)))
         ):
             if cells.count() or not column.name.startswith("column_"):
                 labels[column.name] = cells
@@ -108,7 +115,7 @@ def _assemble(found: Gathered, options: ReadOptions, keep_repeats: bool, notes: 
     if found.timeline:
         table = replace(table, untimed=tuple(row for row in found.untimed if row < found.rows))
         keys = {name: cells for name, cells in labels.items() if name not in ignored}
-        return _arrange(table, found.timeline, keys, options, keep_repeats, notes)
+        return _arrange(table, found.timeline, found.breaks, keys, options, keep_repeats, notes)
     if options.time_column is None:
         named = next(filter(is_time_name, labels), None)
         hint = f"--time-format can spell out {named!r}" if named else "--time-column names their column"
@@ -116,9 +123,15 @@ def _assemble(found: Gathered, options: ReadOptions, keep_repeats: bool, notes: 
     return table
 
 
+def _is_summary(cells: pl.Series) -> bool:
+    """A few figures at the top of a column, as people put beside a table."""
+    return not cells[min(_SUMMARY_ROWS, len(cells) // 2) :].count()
+
+
 def _arrange(
     table: Table,
     timeline: Timeline,
+    breaks: dict[int, int],
     labels: dict[str, pl.Series],
     options: ReadOptions,
     keep_repeats: bool,
@@ -128,6 +141,7 @@ def _arrange(
     keys = find_series(labels, clock, table.channels)
     series = name_series([labels[name] for name in keys]) if keys else None
     groups = np.zeros(len(clock), np.uint32) if series is None else series.rank("dense").to_numpy()
+    check_half_days(clock, groups)
     times, zone = timeline.utc(clock, groups, table.values, notes)
     table = replace(table, times=times, zone=zone)
     units = unit_column({name: cells for name, cells in labels.items() if name not in keys})
@@ -136,6 +150,8 @@ def _arrange(
             f"Spread the rows into channels by {' and '.join(keys)}; --ignore there keeps them as one."
         )
         return spread(table, series, units, options.repeats, notes)
+    if options.repeats is None:
+        check_stacked(table, breaks)
     table = in_time_order(in_one_unit(table, units, table.channels[0]))
     return table if keep_repeats else merge_repeats(table, options.repeats, notes)
 

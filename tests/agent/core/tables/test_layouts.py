@@ -4,14 +4,13 @@ from datetime import datetime, time, timedelta
 import numpy as np
 import polars as pl
 import pytest
-import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gridagent.core.errors import UserError
 from gridagent.core.tables import text
 from gridagent.core.tables.reader import read_table
-from support.tables import column, read, stamps
+from support.tables import column, read, save_workbook, stamps
 
 HEADER = "time,Öl °C,I\n"
 ROWS = ["2024-03-14 10:00,20.5,3\n", "2024-03-14 10:15,21.25,4\n", "2024-03-14 10:30,-0.5,5\n"]
@@ -77,15 +76,6 @@ def assert_clean(table):
 def test_each_way_of_saving_a_table_reads_the_same(tmp_path, monkeypatch, form, block):
     monkeypatch.setattr(text, "_BLOCK", block)
     assert_clean(read(tmp_path, FORMS[form]))
-
-
-def save_workbook(path, sheets):
-    with xlsxwriter.Workbook(path, {"default_date_format": "dd.mm.yyyy hh:mm"}) as book:
-        for name, rows in sheets.items():
-            sheet = book.add_worksheet(name)
-            for number, row in enumerate(rows, start=1):
-                sheet.write_row(number, 1, row)
-    return path.read_bytes()
 
 
 def cells(split=False):
